@@ -1,0 +1,95 @@
+"""Centre lines and the pixels around them. A line is an N × 2 array of 0-based (x, y) points."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+
+class Band(NamedTuple):
+    """The pixels near a line, with their distances along it and (signed) across it."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    along: np.ndarray
+    across: np.ndarray
+
+
+def arc_lengths(points: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(np.hypot(*(points[1:] - points[:-1]).T))])
+
+
+def length_of(points: np.ndarray) -> float:
+    return float(arc_lengths(points)[-1])
+
+
+def points_at(points: np.ndarray, along: np.ndarray) -> np.ndarray:
+    """The positions at distances along a line, which goes straight on past its ends."""
+    arc = arc_lengths(points)
+    segment = np.searchsorted(arc[1:-1], along)
+    share = (along - arc[segment]) / np.maximum(arc[segment + 1] - arc[segment], 1e-9)
+    return points[segment] + share[:, None] * (points[segment + 1] - points[segment])
+
+
+def resample(points: np.ndarray, step: float) -> np.ndarray:
+    length = length_of(points)
+    return points_at(points, np.linspace(0, length, int(length / step) + 2))
+
+
+def normals_of(points: np.ndarray) -> np.ndarray:
+    """Unit vectors at each point, towards positive `Band.across`."""
+    tangents = np.gradient(points, axis=0)
+    return tangents[:, ::-1] * [-1, 1] / np.maximum(np.hypot(*tangents.T), 1e-9)[:, None]
+
+
+def inside(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return ((points >= -0.5) & (points <= np.array([shape[1], shape[0]]) - 0.5)).all(axis=-1)
+
+
+def share_near(points: np.ndarray, others: list[np.ndarray], reach: float) -> float:
+    """The share of a line's length that lies within `reach` of any of the other lines."""
+    if not others:
+        return 0.0
+    probes = resample(points, max(1.0, length_of(points) / 64))
+    nearest = KDTree(np.concatenate([resample(other, max(1.0, reach / 2)) for other in others]))
+    return float(np.isfinite(nearest.query(probes, distance_upper_bound=reach)[0]).mean())
+
+
+def band_around(points: np.ndarray, reach: float, shape: tuple[int, ...]) -> Band:
+    """Every pixel of a frame within `reach` across a line and past its ends, each one once."""
+    points = points[np.concatenate([[True], np.diff(arc_lengths(points)) > 0])]
+    arc = arc_lengths(points)
+    directions = np.diff(points, axis=0) / np.diff(arc)[:, None]
+    # Neighbouring segments share out the pixels at the bisector of their joint.
+    joints = directions[:-1] + directions[1:]
+    parts = []
+    for i, (ux, uy) in enumerate(directions):
+        rows, columns = _parallelogram(points[i], points[i + 1], reach, shape)
+        dx, dy = columns - points[i, 0], rows - points[i, 1]
+        along, across = arc[i] + dx * ux + dy * uy, dy * ux - dx * uy
+        keep = np.abs(across) <= reach
+        keep &= dx * joints[i - 1, 0] + dy * joints[i - 1, 1] >= 0 if i else along >= -reach
+        if i < len(joints):
+            keep &= (columns - points[i + 1, 0]) * joints[i, 0] + (rows - points[i + 1, 1]) * joints[i, 1] < 0
+        else:
+            keep &= along <= arc[-1] + reach
+        parts.append((rows[keep], columns[keep], along[keep], across[keep]))
+    return Band(*(np.concatenate(part) for part in zip(*parts)))
+
+
+def _parallelogram(
+    start: np.ndarray, stop: np.ndarray, reach: float, shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and columns that cover a segment's surroundings, found by stepping along its longer axis."""
+    dx, dy = stop - start
+    if abs(dy) > abs(dx):
+        return _parallelogram(start[::-1], stop[::-1], reach, (shape[1], shape[0]))[::-1]
+    margin = 1.5 * reach + 1
+    first, last = sorted((start[0], stop[0]))
+    columns = np.arange(max(0, int(first - margin)), min(shape[1], int(last + margin) + 1))
+    half = int(reach * np.hypot(1, dy / dx)) + 2
+    rows = np.rint(start[1] + (columns - start[0]) * dy / dx).astype(int)[:, None] + np.arange(-half, half + 1)
+    within = (rows >= 0) & (rows < shape[0])
+    return rows[within], np.broadcast_to(columns[:, None], rows.shape)[within]

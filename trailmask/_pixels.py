@@ -1,0 +1,90 @@
+"""The one place that turns any accepted input into an array for detection."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+MAX_SIDE = 32_766  # the most that OpenCV resamples
+ACCEPTED = (
+    "a CCDData, NDData, Quantity, masked array or plain array of real numbers, "
+    "shaped (rows, columns) or with 1, 3 or 4 colour planes first or last"
+)
+
+
+def plane_axis(shape: tuple[int, ...]) -> int | None:
+    """The axis of a frame's colour planes, or None for a 2-D frame."""
+    if len(shape) == 2:
+        return None
+    if len(shape) == 3:
+        # A fourth plane is rare in FITS, where planes come first, so three at either end win over it.
+        for planes in (3, 1, 4):
+            for axis in (0, 2):
+                if shape[axis] == planes:
+                    return axis
+    raise ValueError(f"Got an array of shape {shape}; expected {ACCEPTED}.")
+
+
+def frame_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The rows and columns of a frame of this array shape, which must be within the limits."""
+    axis = plane_axis(shape)
+    rows, columns = (size for i, size in enumerate(shape) if i != axis)
+    if not 0 < min(rows, columns) <= max(rows, columns) <= MAX_SIDE:
+        raise ValueError(f"Got an array of shape {shape}; each side must be from 1 to {MAX_SIDE} pixels.")
+    return rows, columns
+
+
+def on_every_plane(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A read-only view of a 2-D mask with the shape of a mono or colour frame."""
+    axis = plane_axis(shape)
+    return np.broadcast_to(mask if axis is None else np.expand_dims(mask, axis), shape)
+
+
+def on_any_plane(mask: np.ndarray) -> np.ndarray:
+    axis = plane_axis(mask.shape)
+    return mask if axis is None else np.logical_or.reduce(list(np.moveaxis(mask, axis, 0)))
+
+
+def unpack(frame: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """The values of any accepted input, and its mask, boolean or integer, in the same shape."""
+    values = frame if isinstance(frame, np.ndarray) or not hasattr(frame, "uncertainty") else frame.data
+    if not isinstance(values, np.ndarray):
+        hint = " To open a file, use trailmask.read." if isinstance(frame, str) or hasattr(frame, "stem") else ""
+        raise TypeError(f"Got {type(values).__name__}; expected {ACCEPTED}.{hint}")
+    if values.dtype.kind not in "buif":
+        raise TypeError(f"Got values of type {values.dtype}; expected {ACCEPTED}.")
+    shape = frame_shape(values.shape)
+    mask = getattr(frame, "mask", None)
+    if mask is None or mask is np.ma.nomask:
+        return np.asarray(values), None
+    mask = np.asarray(mask)
+    if mask.shape not in (values.shape, shape, ()):
+        raise ValueError(f"Got a mask of shape {mask.shape} for data of shape {values.shape}.")
+    if mask.shape != values.shape:
+        mask = on_every_plane(np.broadcast_to(mask, shape), values.shape)
+    return np.asarray(values), mask
+
+
+def grey_pixels(values: np.ndarray, bad: np.ndarray | None = None) -> np.ndarray:
+    """A new, native float32 frame: the mean of the colours, with NaN for bad and infinite pixels."""
+    axis = plane_axis(values.shape)
+    planes = values[None] if axis is None else np.moveaxis(values, axis, 0)
+    if len(planes) == 4 and axis == 2:
+        planes = planes[:3]  # the fourth plane of a picture is its opacity
+    grey = np.empty(planes.shape[1:], np.float32)
+    # Working in bands keeps each one in the cache for all of its steps.
+    for top in range(0, len(grey), 32):
+        rows = slice(top, top + 32)
+        band = grey[rows]
+        with np.errstate(over="ignore", invalid="ignore"):
+            band[:] = planes[0, rows]
+            for plane in planes[1:]:
+                band += plane[rows]
+        if len(planes) > 1:
+            band /= len(planes)
+        if values.dtype.kind == "f":
+            band[np.isinf(band)] = np.nan
+    if bad is not None:
+        grey[on_any_plane(bad.astype(bool, copy=False))] = np.nan
+    return grey

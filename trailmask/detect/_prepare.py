@@ -1,0 +1,145 @@
+"""Bin a grey frame, and measure its sky and noise."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy import ndimage, special
+
+CELL = 32  # the side of a sky cell, in a level's own pixels
+_SKY_RANKS = np.linspace(0.25, 0.7, 12)
+_NOISE_RANKS = np.linspace(0.35, 0.85, 8)
+_NOISE_SCALE = float(np.sqrt(2) * special.ndtri(0.5 + _NOISE_RANKS / 2).mean())
+
+
+class Level:
+    """A frame binned by `factor`, with NaN for bad pixels."""
+
+    def __init__(self, pixels: np.ndarray, factor: int) -> None:
+        self.pixels = pixels
+        self.factor = factor
+
+    def to_frame(self, points: np.ndarray) -> np.ndarray:
+        return (points + 0.5) * self.factor - 0.5
+
+    def from_frame(self, points: np.ndarray) -> np.ndarray:
+        return (points + 0.5) / self.factor - 0.5
+
+    @cached_property
+    def sky(self) -> np.ndarray:
+        """The sky in each cell."""
+        return _tidy(_rank_mean(self._samples, _SKY_RANKS))
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """The noise of one pixel in each cell, from pixels too far apart for resampling to tie them."""
+        samples = self._samples[:, :, ::2]
+        steps = np.abs(samples[..., 2:] - samples[..., :-2])
+        steps_down = np.abs(samples[:, :, 1:, ::2] - samples[:, :, :-1, ::2])
+        noise = _tidy(_rank_mean(steps, _NOISE_RANKS) + _rank_mean(steps_down, _NOISE_RANKS)) / 2 / _NOISE_SCALE
+        if noise.any():
+            # Clipped or padded areas have no noise of their own.
+            return np.maximum(noise, 0.25 * np.median(noise[noise > 0]))
+        return noise + (0.01 * np.nanmax(np.abs(self.pixels - self.sky[0, 0]), initial=0) or 1)
+
+    @cached_property
+    def significance(self) -> np.ndarray:
+        """Each pixel's height above the sky, in units of the local noise; 0 for bad pixels."""
+        result = self._spread(self.sky, "odd")
+        np.subtract(self.pixels, result, out=result)
+        result /= self._spread(self.noise, "even")
+        result[np.isnan(result)] = 0
+        return result
+
+    def noise_at(self, points: np.ndarray) -> np.ndarray:
+        """The noise near points given in the frame's pixels."""
+        cells = np.clip(points // (CELL * self.factor), 0, np.array(self.noise.shape[::-1]) - 1).astype(int)
+        return self.noise[cells[..., 1], cells[..., 0]]
+
+    @cached_property
+    def _samples(self) -> np.ndarray:
+        """Every other pixel, as (cell row, cell column, row, column)."""
+        side = CELL // 2
+        sparse = self.pixels[::2, ::2]
+        padded = np.pad(sparse, [(0, -size % side) for size in sparse.shape], constant_values=np.nan)
+        return np.ascontiguousarray(padded.reshape(len(padded) // side, side, -1, side).swapaxes(1, 2))
+
+    def _spread(self, cells: np.ndarray, reflection: str) -> np.ndarray:
+        padded = np.pad(cells, 1, "reflect", reflect_type=reflection)  # type: ignore[call-overload]
+        rows, columns = self.pixels.shape
+        return cv2.resize(padded, None, fx=CELL, fy=CELL)[CELL : CELL + rows, CELL : CELL + columns]
+
+
+class Pyramid:
+    """A grey float32 frame at each power-of-two binning, made when first asked for."""
+
+    def __init__(self, grey: np.ndarray) -> None:
+        self.shape = grey.shape
+        self.is_mosaic = _is_mosaic(grey)
+        self._levels = {1: Level(grey, 1)}
+
+    def __getitem__(self, factor: int) -> Level:
+        if factor not in self._levels:
+            # The mean of part of a colour cell is biased, so there one bad pixel spoils the cell.
+            whole_cells = self.is_mosaic and factor == 2
+            self._levels[factor] = Level(_halve(self[factor // 2].pixels, whole_cells), factor)
+        return self._levels[factor]
+
+    @property
+    def finest(self) -> int:
+        """The least binning that shows no colour mosaic."""
+        return 2 if self.is_mosaic else 1
+
+    def level_for(self, step: float) -> Level:
+        """The coarsest level that resolves `step` pixels of the frame."""
+        factor = self.finest
+        while factor * 2 <= step and min(self.shape) // factor >= 16:
+            factor *= 2
+        return self[factor]
+
+
+def _halve(pixels: np.ndarray, whole_cells: bool) -> np.ndarray:
+    def mean_of_four(values: np.ndarray) -> np.ndarray:
+        return cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+    pixels = pixels[: len(pixels) // 2 * 2, : pixels.shape[1] // 2 * 2]
+    binned = mean_of_four(pixels)
+    for top in range(0, 0 if whole_cells else len(binned), 64):
+        if np.isnan(binned[top : top + 64].min()):
+            rows = pixels[2 * top : 2 * top + 128]
+            good = ~np.isnan(rows)
+            with np.errstate(invalid="ignore"):
+                binned[top : top + 64] = mean_of_four(np.where(good, rows, 0)) / mean_of_four(good.astype("f4"))
+    return binned
+
+
+def _is_mosaic(grey: np.ndarray) -> bool:
+    """Whether neighbouring pixels differ more than those two apart, as under a colour filter array."""
+    step = 2 * max(1, round((grey.size / 80_000) ** 0.5))
+    for frame in (grey, grey.T):
+        first, second, third = (frame[:: step + 1, i : frame.shape[1] - 2 + i : step] for i in range(3))
+        near, far = np.abs(second - first), np.abs(third - first)
+        good = np.isfinite(near + far)
+        if (near > far)[good].sum() > 1.15 * (near < far)[good].sum() + 4 * np.sqrt(good.sum()):
+            return True
+    return False
+
+
+def _rank_mean(cells: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """The mean of several quantiles in each cell: robust, and unlike a median not stuck on integers."""
+    ordered = np.sort(cells.reshape(*cells.shape[:2], -1), axis=-1)
+    count = ordered.shape[-1] - np.count_nonzero(np.isnan(ordered), axis=-1, keepdims=True)
+    means = np.take_along_axis(ordered, (ranks * count).astype(int), axis=-1).mean(axis=-1)
+    return np.where(count[..., 0] >= min(8, count.max()), means, np.nan)
+
+
+def _tidy(cells: np.ndarray) -> np.ndarray:
+    """Fill empty cells, and replace those that a star or a trail has raised."""
+    empty = np.isnan(cells)
+    if empty.all():
+        return np.zeros_like(cells)
+    if empty.any():
+        cells = cells[tuple(ndimage.distance_transform_edt(empty, return_distances=False, return_indices=True))]
+    return cv2.medianBlur(cells, 3)

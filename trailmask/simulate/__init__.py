@@ -1,0 +1,1 @@
+"""Simulated skies, trails and the things that look like trails."""

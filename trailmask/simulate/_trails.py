@@ -1,0 +1,119 @@
+"""Satellites, meteors and aircraft."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from trailmask._geometry import inside, length_of, normals_of, points_at, resample
+from trailmask._labels import KINDS, Label, LabelledFrame
+from trailmask._light import CrossSection, draw_trail
+from trailmask.simulate._canvas import Canvas, heading
+
+LOCAL_SPAN = 150  # pixels of a trail that a segmentation network can sum
+
+
+def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = None) -> None:
+    """Draw one random trail, or a train of them, and list it in `truth`.
+
+    `noise` is a coarse map of the frame's noise, where that is not 1.
+    """
+    kind = str(canvas.rng.choice(KINDS, p=[0.62, 0.19, 0.19]))
+    points = _track(canvas, kind)
+    length = length_of(points)
+    if length < 18:
+        return
+    fwhm = canvas.fwhm * canvas.log_uniform(0.85, 2.0 if kind == "satellite" else 1.4)
+    section = CrossSection(max(1.1, min(fwhm, length / 7)), canvas.log_uniform(1.6, 8))
+    if kind == "satellite" and length > 200 and canvas.chance(0.14):
+        section = CrossSection(min(canvas.uniform(8, 36), length / 9), 6, canvas.uniform(0, 0.8))
+    along = np.arange(0, length, 0.5)
+    light = {"satellite": _satellite, "meteor": _meteor, "aircraft": _aircraft}[kind](canvas, along, section.fwhm)
+
+    unit_snr = float(np.sqrt(0.75 * section.fwhm * (light**2).sum() / 2))
+    local_snr = unit_snr * min(1, LOCAL_SPAN / length) ** 0.5
+    if kind == "satellite" and length > 250 and canvas.chance(0.3):
+        peak = canvas.log_uniform(8, 30) / unit_snr
+    else:
+        peak = canvas.log_uniform(11 if kind == "satellite" else 18, 90 if canvas.chance(0.6) else 3000) / local_snr
+    scale = 1.0
+    if noise is not None:
+        cells = (np.clip(points / canvas.shape[::-1], 0, 0.999) * noise.shape[::-1]).astype(int)
+        scale = float(np.median(noise[cells[:, 1], cells[:, 0]]))
+
+    copies = canvas.count(2, 6) if kind == "satellite" and length > 200 and canvas.chance(0.07) else 1
+    for _ in range(copies):
+        draw_trail(canvas.image, points, scale * peak * light, section)
+        width = section.fwhm
+        if kind == "aircraft":
+            width += _add_more_lights(canvas, points, along, scale * peak, section)
+        seen = along[peak * light > min(0.7, 0.2 * peak)] if kind == "meteor" else along
+        visible = points_at(points, np.linspace(seen[0], seen[-1], len(points)))
+        if inside(visible, canvas.shape).mean() > 0.5 and length_of(visible) > 14:
+            truth.trails.append(Label(visible, width, kind, faint=peak * local_snr < 7))
+        truth.ignore.append(Label(points, 2 * width))
+        points = points + normals_of(points)[0] * section.fwhm * canvas.log_uniform(2.5, 20)
+
+
+def _track(canvas: Canvas, kind: str) -> np.ndarray:
+    crosses = canvas.chance({"satellite": 0.55, "meteor": 0.0, "aircraft": 0.3}[kind])
+    length = 3 * canvas.size if crosses else canvas.log_uniform(20 if kind == "satellite" else 45, canvas.size)
+    angle = canvas.angle()
+    if canvas.chance(0.1):
+        angle = canvas.rng.integers(4) * np.pi / 2 + canvas.rng.choice([0, canvas.rng.normal(0, 0.02)])
+    along = np.linspace(-length / 2, length / 2, 400)
+    bend = canvas.sign() * canvas.log_uniform(0.02, 0.7) / canvas.size if canvas.chance(0.25) else 0
+    aside = bend * along**2 / 2
+    if wobbles := canvas.chance(0.08):
+        aside += canvas.uniform(0.1, 0.4) * canvas.fwhm * canvas.wander(400, int(length / 60) + 1)
+    points = canvas.place(-0.04) + np.outer(along, heading(angle)) + np.outer(aside, heading(angle + np.pi / 2))
+    points = points[inside(points, canvas.shape)]
+    return resample(points, length_of(points) / (15 if wobbles else 7 if bend else 1) + 1e-6)
+
+
+def _satellite(canvas: Canvas, along: np.ndarray, fwhm: float) -> np.ndarray:
+    """Steady from shutter to shutter, or tumbling, flaring or fading into the Earth's shadow."""
+    light = np.exp(canvas.log_uniform(0.01, 0.25) * canvas.wander(len(along), canvas.count(1, 12)))
+    if canvas.chance(0.22):
+        period = canvas.log_uniform(10 * fwhm, 200 * fwhm)
+        light *= 1 + canvas.uniform(0.2, 0.9) * np.sin(2 * np.pi * along / period + canvas.angle())
+    elif canvas.chance(0.2):
+        offset = along / along[-1] - canvas.uniform(0, 1)
+        light *= canvas.uniform(0.1, 0.4) + np.exp(-((offset / canvas.uniform(0.15, 0.6)) ** 2))
+    return light / light.max()
+
+
+def _meteor(canvas: Canvas, along: np.ndarray, fwhm: float) -> np.ndarray:
+    """A slow rise from nothing and a faster fall, with flares."""
+    phase = (along + 0.5) / (along[-1] + 1)
+    light = phase ** canvas.uniform(1, 3.5) * (1 - phase) ** canvas.uniform(0.4, 2)
+    light *= np.exp(canvas.uniform(0, 0.25) * canvas.wander(len(along), canvas.count(4, 25)))
+    for _ in range(canvas.rng.choice([0, 0, 1, 2])):
+        offset = (phase - canvas.uniform(0.4, 0.95)) / max(canvas.uniform(0.01, 0.06), fwhm / along[-1])
+        light *= 1 + canvas.log_uniform(0.5, 5) * np.exp(-(offset**2))
+    return light / light.max()
+
+
+def _aircraft(canvas: Canvas, along: np.ndarray, fwhm: float) -> np.ndarray:
+    """Regular flashes or dashes, on a steady light or alone."""
+    period = min(fwhm * canvas.log_uniform(2, 14), along[-1] / 6)
+    duty = canvas.uniform(0.3, 0.7) if canvas.chance(0.4) else 0.6 / period
+    flashes = gaussian_filter1d(((along / period + canvas.uniform(0, 1)) % 1 < duty) * 1.0, fwhm / 2.355 * 2)
+    steady = canvas.log_uniform(0.05, 1) if canvas.chance(0.6) else 0
+    light = flashes / max(flashes.max(), 1e-9) + steady + 1e-3
+    light *= np.exp(canvas.uniform(0, 0.25) * canvas.wander(len(along), canvas.count(1, 15)))
+    return light / light.max()
+
+
+def _add_more_lights(
+    canvas: Canvas, points: np.ndarray, along: np.ndarray, peak: float, section: CrossSection
+) -> float:
+    """Draw the wing lights of a near aircraft, and return the width that they add."""
+    span = section.fwhm * canvas.uniform(2.5, 8)
+    if along[-1] < 10 * span or not canvas.chance(0.4):
+        return 0
+    for side in (-0.5, 0.5)[: canvas.count(1, 3)]:
+        light = _aircraft(canvas, along, 2 * section.fwhm) if canvas.chance(0.4) else np.ones(1)
+        wing = points + side * span * normals_of(points)
+        draw_trail(canvas.image, wing, peak * canvas.log_uniform(0.3, 1.5) * light, section)
+    return span

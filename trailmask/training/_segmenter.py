@@ -1,0 +1,131 @@
+"""Train the segmentation network."""
+
+from __future__ import annotations
+
+from collections import deque
+from concurrent.futures import Executor
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from trailmask._labels import Label, LabelledFrame
+from trailmask._threads import thread_pool
+from trailmask.detect._network import STRIDE, network_input
+from trailmask.detect._prepare import Level, Pyramid
+from trailmask.training._loop import DEVICE, export, load_weights, optimise
+from trailmask.training._scenes import SceneSource
+from trailmask.training._unet import PRESETS, UNet
+
+SCENE = 512
+CROP = 192
+BATCH = 12
+SKY, TRAIL, IGNORED = range(3)
+_STEPS_PER_SCENE = 2
+_SCENES_KEPT = 3000
+
+Example = tuple[np.ndarray, np.ndarray]
+
+
+def train_segmenter(
+    source: SceneSource, output: Path, *, preset: str, steps: int, rate: float, seed: int, start: Path | None
+) -> None:
+    """Train a network of the given preset, or go on from the ONNX file `start`, and write it to `output`."""
+    torch.manual_seed(seed)
+    network = UNet(PRESETS[preset])
+    model = nn.Sequential(network, nn.Sigmoid())
+    if start is not None:
+        _restore(model, start, preset)
+
+    with thread_pool(1) as pool:
+        batches = _Batches(source, seed, pool, first=min(200, steps))
+
+        def next_loss() -> torch.Tensor:
+            images, targets = batches.draw()
+            return dice_and_cross_entropy(network(images).float(), targets)
+
+        def save() -> None:
+            export(model, {"image": torch.zeros(1, 1, CROP, CROP)}, {2: "height", 3: "width"}, output)
+
+        optimise(model, next_loss, steps, rate, output.with_suffix(".pt"), save)
+
+
+def _restore(model: nn.Module, path: Path, preset: str) -> None:
+    weights = load_weights(path)
+    needed = {name: value for name, value in model.state_dict().items() if value.is_floating_point()}
+    if any(name not in weights or weights[name].shape != value.shape for name, value in needed.items()):
+        raise ValueError(f"{path} was not written by 'trailmask train' with the preset {preset!r}.")
+    model.load_state_dict(weights, strict=False)
+
+
+def dice_and_cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    counted, truth = (targets != IGNORED).float(), (targets == TRAIL).float()
+    entropy = functional.binary_cross_entropy_with_logits(logits, truth, counted * (1 + truth))
+    probability = logits.sigmoid() * counted
+    dice = 1 - (2 * (probability * truth).sum() + 50) / (probability.sum() + truth.sum() + 50)
+    return 10 * entropy + 0.5 * dice
+
+
+class _Batches:
+    """Random crops of the latest scenes. A scene costs more than a step, so each serves many."""
+
+    def __init__(self, source: SceneSource, seed: int, pool: Executor, first: int) -> None:
+        self._source, self._pool = source, pool
+        self._rng, self._scene_rng = np.random.default_rng(seed).spawn(2)
+        self._examples: deque[Example] = deque(maxlen=2 * _SCENES_KEPT)
+        for _ in range(first):
+            self._examples += self._next_examples()
+        self._pending = pool.submit(self._next_examples)
+        self._step = 0
+
+    def draw(self) -> tuple[torch.Tensor, torch.Tensor]:
+        self._step += 1
+        if self._step % _STEPS_PER_SCENE == 0:
+            self._examples += self._pending.result()
+            self._pending = self._pool.submit(self._next_examples)
+        images, targets = zip(*(self._crop() for _ in range(BATCH)))
+        return torch.tensor(np.stack(images)[:, None]).to(DEVICE).float(), torch.tensor(
+            np.stack(targets)[:, None]
+        ).to(DEVICE)
+
+    def _next_examples(self) -> list[Example]:
+        scene = self._source.draw(SCENE, self._scene_rng)
+        pyramid = Pyramid(scene.data)
+        return [make_example(scene, pyramid[factor]) for factor in (1, 2)]
+
+    def _crop(self) -> Example:
+        rng = self._rng
+        image, target = self._examples[rng.integers(len(self._examples))]
+        side = CROP // STRIDE
+        # Overshooting gives the frame's edges their share of the crops.
+        top, left = (int(np.clip(rng.integers(-16, n - side + 17), 0, n - side)) for n in target.shape)
+        pair = image[top * STRIDE :, left * STRIDE :][:CROP, :CROP], target[top:, left:][:side, :side]
+        turns, flip = rng.integers(4), rng.choice([-1, 1])
+        return np.rot90(pair[0], turns)[::flip], np.rot90(pair[1], turns)[::flip]
+
+
+def make_example(scene: LabelledFrame, level: Level) -> Example:
+    """The network's input at one binning, and the class of each of its output pixels."""
+    image = network_input(level.significance).astype(np.float16)
+    image = np.pad(image, [(0, max(CROP - size, size % STRIDE)) for size in image.shape])
+    target = np.zeros((image.shape[0] // STRIDE, image.shape[1] // STRIDE), np.uint8)
+    scale = level.factor * STRIDE
+
+    def paint(label: Label, value: int, margin: float) -> None:
+        points = np.rint(((label.points + 0.5) / scale - 0.5) * 16).astype(np.int32)
+        cv2.polylines(target, [points], False, value, max(2, round(label.width / scale + margin)), shift=4)
+
+    for label in scene.ignore + scene.trails:
+        paint(label, IGNORED, 2)
+    for label in scene.trails:
+        if not label.faint:
+            paint(label, TRAIL, 0)
+    if scene.hidden is not None:
+        hidden = scene.hidden[scale // 2 :: scale, scale // 2 :: scale][: target.shape[0], : target.shape[1]]
+        view = target[: hidden.shape[0], : hidden.shape[1]]
+        view[hidden & (view == TRAIL)] = IGNORED
+    target[-(-level.pixels.shape[0] // STRIDE) :] = target[:, -(-level.pixels.shape[1] // STRIDE) :] = SKY
+    return image, target
