@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +23,13 @@ def arc_lengths(points: np.ndarray) -> np.ndarray:
 
 
 def length_of(points: np.ndarray) -> float:
-    return float(arc_lengths(points)[-1])
+    return math.dist(*points.tolist()) if len(points) == 2 else float(arc_lengths(points)[-1])
 
 
 def points_at(points: np.ndarray, along: np.ndarray) -> np.ndarray:
     """The positions at distances along a line, which goes straight on past its ends."""
+    if len(points) == 2:
+        return points[0] + along[:, None] * ((points[1] - points[0]) / max(length_of(points), 1e-9))
     arc = arc_lengths(points)
     segment = np.searchsorted(arc[1:-1], along)
     share = (along - arc[segment]) / np.maximum(arc[segment + 1] - arc[segment], 1e-9)
@@ -40,7 +43,8 @@ def resample(points: np.ndarray, step: float) -> np.ndarray:
 
 def normals_of(points: np.ndarray) -> np.ndarray:
     """Unit vectors at each point, towards positive `Band.across`."""
-    tangents = np.gradient(points, axis=0)
+    steps = points[1:] - points[:-1]
+    tangents = np.concatenate([steps[:1], steps[1:] + steps[:-1], steps[-1:]])
     return tangents[:, ::-1] * [-1, 1] / np.maximum(np.hypot(*tangents.T), 1e-9)[:, None]
 
 

@@ -11,15 +11,11 @@ KINDS = ("satellite", "meteor", "aircraft")
 
 @dataclass(frozen=True, eq=False)
 class Label:
-    """A known trail: its centre line as (x, y) rows, its width in pixels and, if known, its kind.
-
-    `faint` marks a trail that shows only when it is summed along its whole length.
-    """
+    """A known trail: its centre line as (x, y) rows, its width in pixels and, if known, its kind."""
 
     points: np.ndarray
     width: float
     kind: str | None = None
-    faint: bool = False
 
 
 @dataclass(eq=False)

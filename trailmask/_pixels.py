@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -66,16 +67,17 @@ def unpack(frame: Any) -> tuple[np.ndarray, np.ndarray | None]:
     return np.asarray(values), mask
 
 
-def grey_pixels(values: np.ndarray, bad: np.ndarray | None = None) -> np.ndarray:
+def grey_pixels(values: np.ndarray, bad: np.ndarray | None = None, each: Callable = map) -> np.ndarray:
     """A new, native float32 frame: the mean of the colours, with NaN for bad and infinite pixels."""
     axis = plane_axis(values.shape)
     planes = values[None] if axis is None else np.moveaxis(values, axis, 0)
     if len(planes) == 4 and axis == 2:
         planes = planes[:3]  # the fourth plane of a picture is its opacity
     grey = np.empty(planes.shape[1:], np.float32)
-    # Working in bands keeps each one in the cache for all of its steps.
-    for top in range(0, len(grey), 32):
-        rows = slice(top, top + 32)
+    if bad is not None:
+        bad = on_any_plane(bad.astype(bool, copy=False))
+
+    def convert(rows: slice) -> None:
         band = grey[rows]
         with np.errstate(over="ignore", invalid="ignore"):
             band[:] = planes[0, rows]
@@ -85,6 +87,9 @@ def grey_pixels(values: np.ndarray, bad: np.ndarray | None = None) -> np.ndarray
             band /= len(planes)
         if values.dtype.kind == "f":
             band[np.isinf(band)] = np.nan
-    if bad is not None:
-        grey[on_any_plane(bad.astype(bool, copy=False))] = np.nan
+        if bad is not None:
+            band[bad[rows]] = np.nan
+
+    # A band stays in the cache for all of its steps.
+    list(each(convert, [slice(top, top + 128) for top in range(0, len(grey), 128)]))
     return grey

@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 from scipy import ndimage, special
 
+from trailmask.detect._track import quantiles
+
 CELL = 32  # the side of a sky cell, in a level's own pixels
 _SKY_RANKS = np.linspace(0.25, 0.7, 12)
 _NOISE_RANKS = np.linspace(0.35, 0.85, 8)
@@ -129,10 +131,7 @@ def _is_mosaic(grey: np.ndarray) -> bool:
 
 def _rank_mean(cells: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """The mean of several quantiles in each cell: robust, and unlike a median not stuck on integers."""
-    ordered = np.sort(cells.reshape(*cells.shape[:2], -1), axis=-1)
-    count = ordered.shape[-1] - np.count_nonzero(np.isnan(ordered), axis=-1, keepdims=True)
-    means = np.take_along_axis(ordered, (ranks * count).astype(int), axis=-1).mean(axis=-1)
-    return np.where(count[..., 0] >= min(8, count.max()), means, np.nan)
+    return quantiles(cells.reshape(*cells.shape[:2], -1), ranks).mean(axis=-1)
 
 
 def _tidy(cells: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def simulated_scene(size: int, rng: np.random.Generator) -> LabelledFrame:
     """A square frame from an imaginary camera, with up to three trails and many lookalikes."""
     canvas = Canvas(np.zeros((size, size), np.float32), float(np.clip(rng.lognormal(1, 0.5), 1.2, 10)), rng)
     truth = LabelledFrame(canvas.image)
-    trailed = canvas.log_uniform(3, 45) if canvas.chance(0.2) else 0
+    trailed = canvas.log_uniform(3, 70) if canvas.chance(0.2) else 0
     density = canvas.log_uniform(4e-4, 0.12) / (canvas.fwhm * (canvas.fwhm + trailed))
     _sky.add_stars(canvas, trailed, max(density, 1e-4))
     _add_gradient(canvas, 8)

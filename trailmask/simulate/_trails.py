@@ -10,7 +10,7 @@ from trailmask._labels import KINDS, Label, LabelledFrame
 from trailmask._light import CrossSection, draw_trail
 from trailmask.simulate._canvas import Canvas, heading
 
-LOCAL_SPAN = 150  # pixels of a trail that a segmentation network can sum
+LOCAL_SPAN = 150  # most trails are drawn bright enough to show within this many pixels
 
 
 def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = None) -> None:
@@ -24,7 +24,7 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
     if length < 18:
         return
     fwhm = canvas.fwhm * canvas.log_uniform(0.85, 2.0 if kind == "satellite" else 1.4)
-    section = CrossSection(max(1.1, min(fwhm, length / 7)), canvas.log_uniform(1.6, 8))
+    section = CrossSection(max(1.1, min(fwhm, length / 5.5)), canvas.log_uniform(1.6, 8))
     if kind == "satellite" and length > 200 and canvas.chance(0.14):
         section = CrossSection(min(canvas.uniform(8, 36), length / 9), 6, canvas.uniform(0, 0.8))
     along = np.arange(0, length, 0.5)
@@ -35,7 +35,7 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
     if kind == "satellite" and length > 250 and canvas.chance(0.3):
         peak = canvas.log_uniform(8, 30) / unit_snr
     else:
-        peak = canvas.log_uniform(11 if kind == "satellite" else 18, 90 if canvas.chance(0.6) else 3000) / local_snr
+        peak = canvas.log_uniform(12 if kind == "satellite" else 20, 120 if canvas.chance(0.6) else 3000) / local_snr
     scale = 1.0
     if noise is not None:
         cells = (np.clip(points / canvas.shape[::-1], 0, 0.999) * noise.shape[::-1]).astype(int)
@@ -50,7 +50,7 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
         seen = along[peak * light > min(0.7, 0.2 * peak)] if kind == "meteor" else along
         visible = points_at(points, np.linspace(seen[0], seen[-1], len(points)))
         if inside(visible, canvas.shape).mean() > 0.5 and length_of(visible) > 14:
-            truth.trails.append(Label(visible, width, kind, faint=peak * local_snr < 7))
+            truth.trails.append(Label(visible, width, kind))
         truth.ignore.append(Label(points, 2 * width))
         points = points + normals_of(points)[0] * section.fwhm * canvas.log_uniform(2.5, 20)
 
@@ -58,6 +58,8 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
 def _track(canvas: Canvas, kind: str) -> np.ndarray:
     crosses = canvas.chance({"satellite": 0.55, "meteor": 0.0, "aircraft": 0.3}[kind])
     length = 3 * canvas.size if crosses else canvas.log_uniform(20 if kind == "satellite" else 45, canvas.size)
+    if kind == "satellite" and canvas.chance(0.12):
+        length = canvas.log_uniform(19, 70)
     angle = canvas.angle()
     if canvas.chance(0.1):
         angle = canvas.rng.integers(4) * np.pi / 2 + canvas.rng.choice([0, canvas.rng.normal(0, 0.02)])

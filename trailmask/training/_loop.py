@@ -63,6 +63,11 @@ def optimise(
     checkpoint.unlink(missing_ok=True)
 
 
+def steps_done(checkpoint: Path) -> int:
+    """Where a run will resume. It goes into the seed, so that the run doesn't see its examples again."""
+    return int(torch.load(checkpoint, "cpu")["step"]) if checkpoint.exists() else 0
+
+
 def export(model: nn.Module, inputs: dict[str, torch.Tensor], free_axes: dict[int, str], path: Path) -> None:
     """Write a model as ONNX, with its weights under their own names so that `load_weights` can read them."""
     training = any(module.training for module in model.children())

@@ -12,19 +12,26 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from trailmask._geometry import length_of
 from trailmask._labels import Label, LabelledFrame
 from trailmask._threads import thread_pool
 from trailmask.detect._network import STRIDE, network_input
 from trailmask.detect._prepare import Level, Pyramid
-from trailmask.training._loop import DEVICE, export, load_weights, optimise
+from trailmask.detect._refine import line_snr
+from trailmask.training._loop import DEVICE, export, load_weights, optimise, steps_done
 from trailmask.training._scenes import SceneSource
 from trailmask.training._unet import PRESETS, UNet
 
 SCENE = 512
 CROP = 192
 BATCH = 12
-SKY, TRAIL, IGNORED = range(3)
-_STEPS_PER_SCENE = 2
+IGNORED, SKY, TRAIL, SHORT_TRAIL = range(4)
+# A short trail has few pixels but matters as much as a long one.
+_WEIGHTS = torch.tensor([0.0, 1.0, 2.0, 8.0], device=DEVICE)
+_SHORT = 60
+_STEPS_PER_SCENE = 3
+_LOCAL_SPAN = 120  # pixels of a trail that the network can sum
+_WIDEST = 16  # wider trails are left to a coarser binning
 _SCENES_KEPT = 3000
 
 Example = tuple[np.ndarray, np.ndarray]
@@ -40,8 +47,9 @@ def train_segmenter(
     if start is not None:
         _restore(model, start, preset)
 
+    checkpoint = output.with_suffix(".pt")
     with thread_pool(1) as pool:
-        batches = _Batches(source, seed, pool, first=min(200, steps))
+        batches = _Batches(source, [seed, steps_done(checkpoint)], pool, first=min(200, steps))
 
         def next_loss() -> torch.Tensor:
             images, targets = batches.draw()
@@ -50,7 +58,7 @@ def train_segmenter(
         def save() -> None:
             export(model, {"image": torch.zeros(1, 1, CROP, CROP)}, {2: "height", 3: "width"}, output)
 
-        optimise(model, next_loss, steps, rate, output.with_suffix(".pt"), save)
+        optimise(model, next_loss, steps, rate, checkpoint, save)
 
 
 def _restore(model: nn.Module, path: Path, preset: str) -> None:
@@ -62,8 +70,8 @@ def _restore(model: nn.Module, path: Path, preset: str) -> None:
 
 
 def dice_and_cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    counted, truth = (targets != IGNORED).float(), (targets == TRAIL).float()
-    entropy = functional.binary_cross_entropy_with_logits(logits, truth, counted * (1 + truth))
+    counted, truth = (targets != IGNORED).float(), (targets >= TRAIL).float()
+    entropy = functional.binary_cross_entropy_with_logits(logits, truth, _WEIGHTS[targets.long()])
     probability = logits.sigmoid() * counted
     dice = 1 - (2 * (probability * truth).sum() + 50) / (probability.sum() + truth.sum() + 50)
     return 10 * entropy + 0.5 * dice
@@ -72,7 +80,7 @@ def dice_and_cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch
 class _Batches:
     """Random crops of the latest scenes. A scene costs more than a step, so each serves many."""
 
-    def __init__(self, source: SceneSource, seed: int, pool: Executor, first: int) -> None:
+    def __init__(self, source: SceneSource, seed: list[int], pool: Executor, first: int) -> None:
         self._source, self._pool = source, pool
         self._rng, self._scene_rng = np.random.default_rng(seed).spawn(2)
         self._examples: deque[Example] = deque(maxlen=2 * _SCENES_KEPT)
@@ -111,7 +119,7 @@ def make_example(scene: LabelledFrame, level: Level) -> Example:
     """The network's input at one binning, and the class of each of its output pixels."""
     image = network_input(level.significance).astype(np.float16)
     image = np.pad(image, [(0, max(CROP - size, size % STRIDE)) for size in image.shape])
-    target = np.zeros((image.shape[0] // STRIDE, image.shape[1] // STRIDE), np.uint8)
+    target = np.full((image.shape[0] // STRIDE, image.shape[1] // STRIDE), SKY, np.uint8)
     scale = level.factor * STRIDE
 
     def paint(label: Label, value: int, margin: float) -> None:
@@ -121,11 +129,19 @@ def make_example(scene: LabelledFrame, level: Level) -> Example:
     for label in scene.ignore + scene.trails:
         paint(label, IGNORED, 2)
     for label in scene.trails:
-        if not label.faint:
-            paint(label, TRAIL, 0)
+        if _is_learnable(label, level):
+            paint(label, SHORT_TRAIL if length_of(label.points) < _SHORT * level.factor else TRAIL, 0)
     if scene.hidden is not None:
         hidden = scene.hidden[scale // 2 :: scale, scale // 2 :: scale][: target.shape[0], : target.shape[1]]
         view = target[: hidden.shape[0], : hidden.shape[1]]
-        view[hidden & (view == TRAIL)] = IGNORED
+        view[hidden & (view >= TRAIL)] = IGNORED
     target[-(-level.pixels.shape[0] // STRIDE) :] = target[:, -(-level.pixels.shape[1] // STRIDE) :] = SKY
     return image, target
+
+
+def _is_learnable(label: Label, level: Level) -> bool:
+    """Whether a trail still shows after clouds, noise and compression. Others would teach guessing."""
+    points, width = level.from_frame(label.points), label.width / level.factor
+    local_share = min(1, _LOCAL_SPAN / length_of(points)) ** 0.5
+    narrow, wide = (line_snr(level.significance, points, max(1.4, share * width)) for share in (0.4, 1))
+    return width < _WIDEST and max(narrow, wide) * local_share > 5.5

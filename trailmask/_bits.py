@@ -1,0 +1,46 @@
+"""Which bit of a bitmask means "trail"."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+BIT_CARD = "TRAILBIT"
+DEFAULT_BIT = 1024
+
+
+def recorded_bit(frame: Any) -> int | None:
+    """The trail bit that a frame's header names."""
+    bit = (getattr(frame, "meta", None) or {}).get(BIT_CARD)
+    return None if bit is None else check_bit(bit)
+
+
+def check_bit(bit: Any, dtype: np.dtype | None = None) -> int:
+    if isinstance(bit, bool) or not isinstance(bit, int | np.integer) or bit < 1 or bit & (bit - 1):
+        raise ValueError(f"The trail bit must be a power of two, such as {DEFAULT_BIT}; got {bit!r}.")
+    if dtype is not None and bit > np.iinfo(dtype).max:
+        raise ValueError(f"The trail bit {bit} doesn't fit a bitmask of type {dtype.name}.")
+    return int(bit)
+
+
+def is_bitmask(plane: Any) -> bool:
+    return isinstance(plane, np.ndarray) and plane.dtype.kind in "iu"
+
+
+def flagged_pixels(frame: Any) -> np.ndarray | None:
+    """Where a frame's bitmask has its trail bit, or None if it has none."""
+    bit = recorded_bit(frame)
+    for name in ("mask", "flags") if bit else ():
+        if is_bitmask(plane := getattr(frame, name, None)) and plane.shape == frame.data.shape:
+            return plane & check_bit(bit, plane.dtype) != 0
+    return None
+
+
+def bad_pixels(frame: Any, mask: np.ndarray | None) -> np.ndarray | None:
+    """The masked pixels that a search must leave out: all but the trails of an earlier search."""
+    if mask is None or (flagged := flagged_pixels(frame)) is None:
+        return mask
+    if is_bitmask(mask):
+        return np.where(flagged, mask != recorded_bit(frame), mask != 0)
+    return mask & ~flagged

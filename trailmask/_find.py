@@ -1,0 +1,66 @@
+"""Find the trails in any accepted input."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from trailmask._bits import bad_pixels
+from trailmask._labels import KINDS
+from trailmask._pixels import grey_pixels, unpack
+from trailmask._threads import thread_pool
+from trailmask._trails import Trails, check_kinds
+from trailmask.detect._network import Network
+from trailmask.detect._pipeline import detect
+from trailmask.detect._verifier import Verifier
+
+
+def find_trails(
+    data: Any,
+    *,
+    kinds: str | Iterable[str] = KINDS,
+    model: str | os.PathLike | None = None,
+    threads: int | None = None,
+) -> Trails:
+    """Find the trails of satellites, meteors and aircraft in one frame.
+
+    Parameters
+    ----------
+    data : `~astropy.nddata.NDData`, `~astropy.units.Quantity` or array_like
+        A mono, undebayered or colour frame (planes first or last) of any real type. NaN, infinite and
+        masked pixels are left out, except for those that `mask_trails` flagged as trail.
+    kinds : str or iterable of str, optional
+        The kinds to report: any of ``"satellite"``, ``"meteor"`` and ``"aircraft"``.
+    model : path-like, optional
+        An ONNX file to use in place of the bundled segmentation network. See :ref:`own-model`.
+    threads : int, optional
+        The number of threads. The default is one for each core.
+
+    Returns
+    -------
+    `Trails`
+        Strongest first. It is empty for a frame that has no trail, is blank or fully masked, or is
+        under 16 pixels on a side.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If ``data`` is not a frame, or ``model`` doesn't keep the contract.
+
+    Examples
+    --------
+    >>> import trailmask
+    >>> from trailmask.simulate import make_frame
+    >>> trails = trailmask.find_trails(make_frame(trails=2))
+    >>> len(trails), trails[0].kind
+    (2, 'satellite')
+    """
+    kinds = check_kinds(kinds)
+    values, mask = unpack(data)
+    network = Network(model)
+    with thread_pool(threads) as pool:
+        grey = grey_pixels(values, bad_pixels(data, mask), pool.map)
+        found, limit = detect(grey, network, Verifier(), pool)
+    wcs, unit = getattr(data, "wcs", None), getattr(data, "unit", None)
+    return Trails(found, grey.shape, wcs=wcs, unit=unit, limit=limit).of_kind(kinds)

@@ -1,0 +1,85 @@
+"""Every line in a frame that might be a trail."""
+
+from __future__ import annotations
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trailmask._geometry import resample, share_near
+from trailmask.detect._line_search import faint_tracks, starless
+from trailmask.detect._network import Network
+from trailmask.detect._pieces import tracks_in
+from trailmask.detect._prepare import Pyramid
+from trailmask.detect._refine import refine
+from trailmask.detect._track import Track
+
+SHORTEST = 14  # pixels
+_UNBINNED_BELOW = 2.2e6  # small frames have thin, short trails, and time to spare
+_MOST_AT_A_LEVEL = 120
+
+
+@dataclass(eq=False)
+class Candidates:
+    """The tracks, and the network's probability map at each binning."""
+
+    tracks: list[Track]
+    maps: dict[int, np.ndarray]
+
+
+def find_candidates(pyramid: Pyramid, network: Network, pool: Executor, unbinned: bool = True) -> Candidates:
+    factors = [factor for factor in _factors(pyramid) if unbinned or factor > 1]
+    searched = [factor for factor in factors if factor > 1]
+    tracks: list[Track] = []
+    maps, quiet = {}, {}
+    for factor in factors:
+        level = pyramid[factor]
+        significance = level.significance
+        if factor in searched:
+            quiet[factor] = pool.submit(starless, level)
+        maps[factor] = network.probability(significance, pool)
+        for guess in tracks_in(maps[factor], level)[:_MOST_AT_A_LEVEL]:
+            if _is_known(guess, tracks):
+                continue
+            track = refine(guess, level, significance, slack=2.5, keep_ends=True)
+            if track is not None and factor > 2 and track.fwhm < 2.5 * factor:
+                finer = replace(track, factor=2)
+                track = refine(finer, pyramid[2], pyramid[2].significance, slack=factor / 2, keep_ends=True)
+            if track is not None and _is_plausible(track, pyramid.shape):
+                tracks.append(track)
+    for factor in searched:
+        # A faint piece may be part of a longer trail, so only the bright ones are erased.
+        bright = [track for track in tracks if track.snr > 14]
+        found = faint_tracks(pyramid[factor], quiet[factor].result(), bright, 4 if factor == 2 else 1, pool)
+        tracks += [track for track in found if _is_plausible(track, pyramid.shape) and not _is_known(track, tracks)]
+    return Candidates(tracks, maps)
+
+
+def _factors(pyramid: Pyramid) -> list[int]:
+    """The binnings to search: 2 for most trails, 1 in small frames, and a coarse one for wide trails."""
+    rows, columns = pyramid.shape
+    side = min(rows, columns)
+    unbinned = [1] if rows * columns < _UNBINNED_BELOW and not pyramid.is_mosaic else []
+    return unbinned + [2] + ([8] if side >= 320 else [4] if side >= 64 else [])
+
+
+def _is_plausible(track: Track, shape: tuple[int, int]) -> bool:
+    """Whether a track is a line at all, and has sky on both sides somewhere."""
+    probes = resample(track.points, track.length / 4)
+    to_edge = np.minimum(probes, np.array(shape[::-1]) - 1 - probes).min(axis=1).max()
+    return track.length >= max(SHORTEST, 2.8 * track.fwhm) and track.snr > 3 and to_edge > track.fwhm / 2 + 1
+
+
+def _is_known(track: Track, known: list[Track]) -> bool:
+    """Whether one of the known tracks, not much narrower, already follows all of this one."""
+    reach = 1.0 + 1.5 * track.factor
+    low, high = track.points.min(axis=0), track.points.max(axis=0)
+    return any(
+        share_near(track.points, [other.points], max(reach, other.fwhm / 2)) > 0.9
+        for other in known
+        if track.span < 2.5 * other.fwhm + 3 * track.factor
+        and other.length > 0.8 * track.length
+        and (other.points.min(axis=0) < high + reach).all()
+        and (other.points.max(axis=0) > low - reach).all()
+    )

@@ -1,0 +1,99 @@
+"""The steps of detection, in order."""
+
+from __future__ import annotations
+
+from concurrent.futures import Executor
+
+import numpy as np
+
+from trailmask._geometry import inside, length_of, points_at, resample, share_near
+from trailmask._labels import KINDS
+from trailmask._trail import Trail
+from trailmask.detect._candidates import find_candidates
+from trailmask.detect._network import Network
+from trailmask.detect._prepare import Pyramid
+from trailmask.detect._profile import Profile, measure
+from trailmask.detect._refine import line_height
+from trailmask.detect._track import Track
+from trailmask.detect._verifier import ACCEPTED, Verifier
+from trailmask.detect._views import Viewer
+
+SMALLEST_SIDE = 16
+LIMIT_FWHM = 4.0  # the detection limit is stated for a trail this wide,
+LIMIT_SNR = 10.0  # found nine times in ten
+
+
+def detect(grey: np.ndarray, network: Network, verifier: Verifier, pool: Executor) -> tuple[list[Trail], float]:
+    """The trails in a grey float32 frame, strongest first, and the frame's detection limit."""
+    if min(grey.shape) < SMALLEST_SIDE:
+        return [], np.nan
+    pyramid = Pyramid(grey)
+    if not pyramid[2].significance.any():
+        return [], np.nan
+    candidates = find_candidates(pyramid, network, pool)
+    limit = pool.submit(_detection_limit, pyramid)
+    tracks = sorted(candidates.tracks, key=lambda track: -track.snr)
+    viewer = Viewer(pyramid, candidates)
+    verdicts = pool.map(lambda track: verifier.judge(*viewer.describe(track)), tracks)
+
+    trails: list[Trail] = []
+    for track, (score, kinds) in zip(tracks, verdicts):
+        if score < ACCEPTED or _share_masked(track.points, trails) > 0.7:
+            continue
+        if profile := measure(track, pyramid):
+            trail = _trail(track, profile, score, kinds, grey.shape)
+            trails = [other for other in trails if not _is_part_of(other, trail)] + [trail]
+    return trails, limit.result()
+
+
+def _share_masked(points: np.ndarray, trails: list[Trail]) -> float:
+    return min(1, sum(share_near(points, [trail.points], trail.width / 2 + 1) for trail in trails))
+
+
+def _is_part_of(part: Trail, whole: Trail) -> bool:
+    return part.widths.max() < 2 * whole.width and _share_masked(part.points, [whole]) > 0.85
+
+
+def _trail(track: Track, profile: Profile, score: float, kinds: np.ndarray, shape: tuple[int, int]) -> Trail:
+    points = _within_frame(profile.points, shape, snap=2.0 * track.factor + 1)
+    length = length_of(points)
+    return Trail(
+        points=points,
+        widths=2 * profile.reach,
+        shape=shape,
+        fwhm=profile.section.fwhm,
+        snr=float(track.snr),
+        score=score,
+        probabilities=dict(zip(KINDS, kinds.tolist())),
+        brightness=profile.brightness,
+        flux_err=float(profile.brightness_error * length),
+        surface_brightness=float(profile.peak),
+        surface_brightness_err=float(profile.peak_error),
+        width_capped=profile.capped,
+    )
+
+
+def _within_frame(points: np.ndarray, shape: tuple[int, int], snap: float) -> np.ndarray:
+    """A line cut to the frame, left end first. Ends within `snap` of an edge move on to it."""
+    length, last = length_of(points), np.array(shape[::-1]) - 1
+    along = np.linspace(-snap, length + snap, int(2 * (length + 2 * snap)))
+    within = inside(points_at(points, along), shape)
+    if not within.any():
+        return points.clip(0, last)
+    start = 0 if within[0] else along[within][0]
+    stop = length if within[-1] else along[within][-1]
+    return points_at(points, np.linspace(start, stop, len(points))).clip(0, last)
+
+
+def _detection_limit(pyramid: Pyramid) -> float:
+    """The peak of the faintest trail that would be found across the frame's shorter side."""
+    level = pyramid[2]
+    rows, columns = level.pixels.shape
+    reach = min(rows, columns, 600) / 2
+    limits = []
+    for x, y, angle in [(0.3, 0.3, 0.4), (0.7, 0.3, 1.2), (0.5, 0.5, 2.0), (0.3, 0.7, 2.7), (0.7, 0.7, 0.7)]:
+        line = np.array([x * columns, y * rows]) + np.outer([-reach, reach], [np.cos(angle), np.sin(angle)]) / 2
+        if level.significance[int(y * rows), int(x * columns) :][:16].any():
+            noise = line_height(level.significance, line, LIMIT_FWHM / 2)[1]
+            limits.append(noise * np.median(level.noise_at(level.to_frame(resample(line, 32)))))
+    return float(LIMIT_SNR * np.median(limits) * np.sqrt(reach / min(rows, columns))) if limits else np.nan

@@ -1,0 +1,162 @@
+"""Measure a trail's cross-section and brightness, and from them the width of its mask."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, optimize
+
+from trailmask._geometry import normals_of, resample
+from trailmask._light import CrossSection
+from trailmask.detect._prepare import Pyramid
+from trailmask.detect._track import Track, mean_of_chunks, median, offsets, quantiles, scatter, straighten
+
+# A mask reaches to where the trail falls below both of these.
+NOISE_SHARE = 0.25
+PEAK_SHARE = 0.1
+WIDEST = 6  # the most that a mask reaches from the centre line, in FWHM
+_FLANK = 0.7  # the part of a strip past this share of its half-width is sky
+_MIDDLE_RANKS = np.linspace(0.15, 0.85, 15)
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """A measured trail. `reach` and `brightness` are evenly spaced from end to end."""
+
+    points: np.ndarray
+    section: CrossSection
+    reach: np.ndarray
+    capped: bool
+    brightness: np.ndarray
+    brightness_error: float
+    peak: float
+    peak_error: float
+
+
+def measure(track: Track, pyramid: Pyramid) -> Profile | None:
+    """Measure a track in the frame's own pixels, or give None if too little of it has good pixels."""
+    noise = _pixel_noise(track, pyramid)
+    half_width = max(4.5 * track.fwhm, 1.2 * track.span) + 5
+    for _ in range(3):
+        across, chunks = _chunks(track, pyramid, half_width)
+        chunks /= noise
+        observed = quantiles(chunks.T, _MIDDLE_RANKS).mean(axis=-1)
+        good = ~np.isnan(observed)
+        if good.sum() < 9 or not good[np.abs(across) < track.fwhm].any():
+            return None
+        error = max(scatter(chunks[:, np.abs(across) > _FLANK * half_width]), 1e-3) / np.sqrt(len(chunks))
+        section, peak, centre, sky, peak_error = _fit(across[good], observed[good], error, track.fwhm)
+        floor = min(NOISE_SHARE, PEAK_SHARE * peak)
+        reach = float(section.reach(floor / peak))
+        if min(reach, WIDEST * section.fwhm) < _FLANK * half_width:
+            break
+        half_width = 1.8 * min(reach, WIDEST * section.fwhm)
+
+    across = across - centre
+    observed = np.nan_to_num(observed - np.interp(across + centre, (across + centre)[good], sky))
+    cap = max(WIDEST * section.fwhm, track.span)
+    left, right = (
+        _other_lights(side * across, observed - peak * section(across), max(floor, 5 * error, 0.03 * peak), track)
+        for side in (-1, 1)
+    )
+    left, right = min(max(left, reach), cap), min(max(right, reach), cap)
+    light, light_error = _light_curve(chunks, across, centre, (across >= -left) & (across <= right), section)
+
+    # A flare or a fireball needs more room than the rest of its trail.
+    heights = ndimage.maximum_filter1d(light, 3) / max(float(median(light)), light_error * len(light) ** 0.5)
+    extra = section.reach(floor / peak / np.maximum(heights / 1.5, 1)) - reach
+    reaches = np.clip((left + right) / 2 + extra, 1.0, cap)
+    points = track.points + (centre + (right - left) / 2) * normals_of(track.points)
+    capped = bool(reach + extra.max() > cap)
+    return Profile(points, section, reaches, capped, light * noise, light_error * noise, peak * noise, peak_error * noise)
+
+
+def _pixel_noise(track: Track, pyramid: Pyramid) -> float:
+    """The noise of one unbinned pixel around a track."""
+    rows, columns = pyramid.shape
+    centres = resample(track.points, track.length / 40)
+    x, y = (centres[:, i, None, None].astype(int) for i in (0, 1))
+    grid = np.arange(-63, 64, 6)  # an even step stays on one colour of a mosaic
+    y, x = y + grid[:, None], x + grid
+    pixels = pyramid[1].pixels[y.clip(0, rows - 1), x.clip(0, columns - 1)]
+    pixels[(y < 0) | (y >= rows) | (x < 0) | (x >= columns)] = np.nan
+    measured = scatter(np.diff(pixels, axis=-1).ravel()) / np.sqrt(2)
+    binned = float(median(pyramid[2].noise_at(centres)))
+    return max(measured, binned / 3)  # a clipped sky has no scatter to measure
+
+
+def _chunks(track: Track, pyramid: Pyramid, half_width: float) -> tuple[np.ndarray, np.ndarray]:
+    """Distances across a track, and its cross-section above the sky at places along it."""
+    level = pyramid.level_for(track.fwhm / 5)
+    across = offsets(half_width, max(0.5, track.fwhm / 8, half_width / 60))
+    length = track.length / level.factor
+    along = np.linspace(0, length, int(length) + 2)
+    strip = straighten(level.pixels, level.from_frame(track.points), along, across / level.factor, cubic=True)
+    count = int(np.clip(track.length / max(12, 3 * track.fwhm), 5, 150))
+    return across, _above_sky(mean_of_chunks(strip, min(count, len(strip))), across)
+
+
+def _above_sky(chunks: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Each row less the straight line through its two flanks."""
+    flank = _FLANK * across[-1]
+    left, right = median(chunks[:, across < -flank]), median(chunks[:, across > flank])
+    left, right = np.where(np.isnan(left), right, left), np.where(np.isnan(right), left, right)
+    share = (0.5 + across / (flank + across[-1])).astype(chunks.dtype)
+    return chunks - left[:, None] * (1 - share) - right[:, None] * share
+
+
+def _fit(
+    across: np.ndarray, observed: np.ndarray, error: float, fwhm: float
+) -> tuple[CrossSection, float, float, np.ndarray, float]:
+    """The shape, peak and centre of a cross-section, the sky under it, and the error of the peak."""
+    top = max(float(observed[np.abs(across) <= fwhm].max()), error)
+    # The model is good to a few percent at best, and a mask's edge depends on the wings, not the core.
+    errors = np.hypot(error * 1.5, 0.03 * ndimage.maximum_filter1d(np.abs(observed), 3))
+    slope = across / np.abs(across).max()
+
+    def unpack(p: np.ndarray) -> tuple[CrossSection, float, float, np.ndarray]:
+        section = CrossSection(float(fwhm * np.exp(p[2])), float(1 / p[3]), float(p[4]))
+        return section, float(top * np.exp(p[0])), float(fwhm * p[1]), error * (p[5] + p[6] * slope)
+
+    def misfit(p: np.ndarray) -> np.ndarray:
+        section, peak, centre, sky = unpack(p)
+        priors = [p[1] / 0.3, p[2] / 0.5, (p[3] - 0.28) / 0.1, p[4] / 0.12]
+        return np.concatenate([(peak * section(across - centre) + sky - observed) / errors, priors])
+
+    bounds = [-3, -1, -1.5, 0.03, -1e-9, -np.inf, -np.inf], [1.5, 1, 1.5, 0.8, 0.9, np.inf, np.inf]
+    fit = optimize.least_squares(
+        misfit, [0, 0, -0.1, 0.28, 0.05, 0, 0], bounds=bounds, x_scale="jac", ftol=1e-3, xtol=1e-3, max_nfev=30
+    )
+    section, peak, centre, sky = unpack(fit.x)
+    return section, peak, centre, sky, peak * float(np.sqrt(np.linalg.pinv(fit.jac.T @ fit.jac)[0, 0]))
+
+
+def _other_lights(across: np.ndarray, excess: np.ndarray, floor: float, track: Track) -> float:
+    """How far out, on the positive side, there is light that one cross-section doesn't explain."""
+    runs, count = ndimage.label(excess > floor)
+    near = max(track.span, 2 * track.fwhm, 8)
+    lights = [across[runs == run] for run in range(1, count + 1)]
+    return max((light.max() + track.fwhm / 3 for light in lights if np.abs(light).min() <= near), default=0.0)
+
+
+def _light_curve(
+    chunks: np.ndarray, across: np.ndarray, centre: float, aperture: np.ndarray, section: CrossSection
+) -> tuple[np.ndarray, float]:
+    """The flux per pixel of length in each chunk, and the error of its mean."""
+    model = section(across)
+    fine = np.linspace(-20, 20, 801) * section.fwhm
+    area = np.trapezoid(section(fine), fine)
+    # The flanks hold a little of the trail, and the aperture misses a little: the model gives both.
+    seen = _above_sky(model[None], across + centre)[0] * aperture
+    covered = ~np.isnan(chunks) @ seen
+    light = area * (np.nan_to_num(chunks) @ aperture) / np.where(covered > 0.5 * seen.sum(), covered, np.nan)
+    good = ~np.isnan(light)
+    if good.sum() < 2:
+        return np.zeros(len(light)), np.inf
+    light = np.interp(np.arange(len(light)), np.flatnonzero(good), light[good])
+    noise = scatter(np.diff(light[good])) / np.sqrt(2)
+    # A star on the track, or in a flank, shows in one or two chunks only.
+    smooth = ndimage.median_filter(light, 5, mode="mirror")
+    light = np.where(np.abs(light - smooth) > 3 * noise + 0.1 * np.abs(smooth), smooth, light)
+    return light, max(noise, 1e-6) / np.sqrt(good.sum())

@@ -1,0 +1,117 @@
+"""What the verifier is shown of a candidate: three straightened views, and some numbers."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from trailmask._geometry import inside, points_at, resample
+from trailmask.detect._candidates import Candidates
+from trailmask.detect._network import STRIDE
+from trailmask.detect._prepare import Pyramid
+from trailmask.detect._track import Track, median, quantiles, scatter, straighten
+
+ALONG, ACROSS, CHANNELS, VIEWS, NUMBERS = 96, 32, 4, 3, 24
+_SOURCE_SIGNIFICANCE = 4.0
+
+
+class Viewer:
+    """Describes the candidates of one frame."""
+
+    def __init__(self, pyramid: Pyramid, candidates: Candidates) -> None:
+        self._pyramid, self._candidates = pyramid, candidates
+        self._level = pyramid[min(candidates.maps)]
+        stride = 1 + int((self._level.pixels.size / 1e6) ** 0.5)
+        rows, columns = np.nonzero(self._level.significance[::stride, ::stride] > _SOURCE_SIGNIFICANCE)
+        self._sources = stride * np.column_stack([columns, rows])[:: 1 + len(rows) // 8000].astype(np.float32)
+
+    def describe(self, track: Track) -> tuple[np.ndarray, np.ndarray]:
+        """The views as (view, channel, along, across), and the numbers."""
+        length, step = track.length, max(0.7, track.fwhm / 2.6)
+        whole = max(1.3 * length + 10 * step, ALONG * step / 2)
+        around = max(2 * length, 2 * ALONG * step)
+        views = [
+            self._view(track, whole, step),
+            self._view(track, around, float(np.clip(around / ALONG, 3.5 * step, 7 * step))),
+            self._view(track, 1.8 * ALONG * step, 1.3 * step),
+        ]
+        numbers = [*self._shape(track), *self._confidence(track), *self._neighbours(track)]
+        return np.stack(views), np.array(numbers, np.float32)
+
+    def _view(self, track: Track, extent: float, step: float) -> np.ndarray:
+        """The pixels before any sky is taken off, since that turns every sharp edge into a ridge."""
+        level = self._pyramid.level_for(step * 1.1)
+        depth = max(1, round(extent / ALONG / level.factor))
+        along = track.length / 2 + extent * ((np.arange(ALONG * depth) + 0.5) / (ALONG * depth) - 0.5)
+        across = (np.arange(ACROSS) - (ACROSS - 1) / 2) * step
+        strip = straighten(level.pixels, level.from_frame(track.points), along / level.factor, across / level.factor)
+        noise = median(self._level.noise_at(resample(track.points, track.length / 8)))
+        strip = (strip - median(strip[:: 1 + depth].ravel())) / noise
+        cells = strip.reshape(ALONG, depth, ACROSS).swapaxes(1, 2)
+        count = np.count_nonzero(~np.isnan(cells), axis=-1)
+        mean = np.nansum(cells, axis=-1) / np.where(count, count, np.nan)
+        # Trimming removes the stars from the cells of a long trail.
+        trimmed = quantiles(cells, np.linspace(0.1, 0.8, 8)).mean(axis=-1) if depth > 2 else mean
+        sky = median(trimmed)[:, None]
+        spread = max(scatter(trimmed[3:] - sky[3:] - trimmed[:-3] + sky[:-3]) / np.sqrt(2), 0.3 / np.sqrt(depth))
+        ridge = np.nan_to_num(mean - sky)
+        on_track = np.abs(along[depth // 2 :: depth] - track.length / 2) <= track.length / 2 + extent / ALONG
+        top = np.quantile(ridge[on_track, ACROSS // 2 - 1 : ACROSS // 2 + 1], 0.9)
+        channels = [
+            np.arcsinh(mean / (3 * spread)) / 2,
+            np.arcsinh((trimmed - sky) / (1.5 * spread)),
+            np.clip(ridge / max(top, 2 * spread), -1, 2.5) * 1.5,
+            np.where(count > depth / 2, on_track[:, None] * 0.5, -1.0),
+        ]
+        return np.clip(np.nan_to_num(np.array(channels, np.float32)), -7.9, 7.9)
+
+    def _shape(self, track: Track) -> list[float]:
+        length, size = track.length, np.array(self._pyramid.shape[::-1])
+        extent = np.ptp(track.points, axis=0)
+        probes = resample(track.points, length / 8)
+        to_edge = np.maximum(np.minimum(probes, size - 1 - probes).min(axis=1), 0)
+        bow = np.hypot(*(points_at(track.points, np.array([length / 2]))[0] - track.points[[0, -1]].mean(axis=0)))
+        return [
+            np.log(min(length, 1000) / 100),
+            np.log(min(track.fwhm, 40) / 3),
+            np.log(np.clip(track.snr, 2, 300) / 15),
+            np.clip(track.snr - 7, -3, 3) / 2,
+            np.log(min(extent.min(), 20) + 0.3) / 2,
+            min(extent.min() / extent.max(), 0.1) * 10,
+            np.log(bow / length + 0.003) / 2 + 2,
+            (to_edge[[0, -1]] < 3 + 1.5 * track.factor).sum() - 1,
+            np.log(min(median(to_edge), 80) + 1) / 2 - 1,
+        ]
+
+    def _confidence(self, track: Track) -> list[float]:
+        """The network's mean and peak along the track, at the best fine binning and the coarsest."""
+        probes = resample(track.points, track.length / 60)
+        scores = {}
+        for factor, probability in self._candidates.maps.items():
+            x, y = ((probes + 0.5) / (factor * STRIDE) - 0.5).astype(np.float32).T[:, None].copy()
+            values = cv2.remap(probability, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+            scores[factor] = [values.mean(), *np.quantile(values, [0.2, 0.9])]
+        fine = np.mean([score for factor, score in scores.items() if factor <= 2], axis=0)
+        return [*(np.log((fine + 0.01) / (1.01 - fine)) / 2), 2 * scores[max(scores)][0]]
+
+    def _neighbours(self, track: Track) -> list[float]:
+        """How far the frame's other sources reach along the track's direction and across it.
+
+        That gives away trailed stars, and cosmic rays that are sharper than any star.
+        """
+        level = self._level
+        start, stop = level.from_frame(track.points[[0, -1]])
+        length, fwhm = float(np.hypot(*(stop - start))) + 1e-6, track.fwhm / level.factor
+        tangent = (stop - start) / length
+        normal = tangent[::-1] * [-1, 1]
+        offsets = self._sources - (start + stop) / 2
+        others = np.flatnonzero(np.abs(offsets @ normal) > 3 * fwhm + 2)
+        nearest = others[np.argsort(np.hypot(*offsets[others].T))[:1200]]
+        if len(nearest) < 10:
+            return [0.0] * 11
+        lags = np.array([0, fwhm / 2, fwhm, 2.5 * fwhm, length / 4, length / 2])
+        shifts = np.concatenate([lags[:, None] * tangent, lags[1:, None] * normal])
+        places = (self._sources[nearest] + shifts[:, None]).astype(np.float32)
+        values = cv2.remap(level.significance, places, None, cv2.INTER_LINEAR)
+        alike = (values > values[0] / 2).sum(axis=1) / np.maximum(inside(places, level.pixels.shape).sum(axis=1), 1)
+        return [1.0, *(3 * alike[1:])]

@@ -1,0 +1,61 @@
+"""Run the detector's first steps on training scenes, and label what they propose."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from trailmask._geometry import length_of, share_near
+from trailmask._labels import KINDS, Label, LabelledFrame
+from trailmask._threads import thread_pool
+from trailmask.detect._candidates import find_candidates
+from trailmask.detect._network import Network
+from trailmask.detect._prepare import Pyramid
+from trailmask.detect._track import Track
+from trailmask.detect._views import Viewer
+from trailmask.training._scenes import SceneSource
+
+FALSE, UNNAMED = -1, len(KINDS)  # the other classes are indices of KINDS
+VIEW_SCALE = 16  # views are stored as int8
+_SIZES = (384, 512, 512, 640, 768, 1024)
+_MOST_FALSE = 6  # from one scene, so that no single scene teaches too much
+
+
+class Examples(NamedTuple):
+    views: np.ndarray
+    numbers: np.ndarray
+    classes: np.ndarray
+
+
+def collect_examples(source: SceneSource, segmenter: Path | None, scenes: int, seed: int | list[int]) -> Examples:
+    network, rng = Network(segmenter), np.random.default_rng(seed)
+    rows = []
+    with thread_pool(1) as pool:
+        for _ in range(scenes):
+            scene = source.draw(int(rng.choice(_SIZES)), rng)
+            pyramid = Pyramid(scene.data)
+            # Large frames are never searched unbinned, so half of the scenes aren't either.
+            candidates = find_candidates(pyramid, network, pool, unbinned=bool(rng.random() < 0.5))
+            viewer, false = Viewer(pyramid, candidates), 0
+            for index in rng.permutation(len(candidates.tracks)):
+                label = classify(track := candidates.tracks[index], scene)
+                false += label == FALSE
+                if label is not None and (label != FALSE or false <= _MOST_FALSE):
+                    views, numbers = viewer.describe(track)
+                    rows.append((np.rint(views * VIEW_SCALE).astype(np.int8), numbers, label))
+    return Examples(*map(np.array, zip(*rows)))
+
+
+def classify(track: Track, scene: LabelledFrame) -> int | None:
+    """A candidate's class, or None if it is neither clearly a trail nor clearly none."""
+
+    def share_on(label: Label) -> float:
+        return share_near(track.points, [label.points], label.width / 2 + 2 + track.factor / 2)
+
+    for label in scene.trails:
+        if share_on(label) > 0.7 and track.fwhm < 3 * label.width + 2 * track.factor:
+            whole = track.length > 0.6 * length_of(label.points)
+            return KINDS.index(label.kind) if label.kind in KINDS and whole else UNNAMED
+    return FALSE if all(share_on(label) < 0.4 for label in scene.trails + scene.ignore) else None

@@ -1,0 +1,93 @@
+"""Train the verifier on the candidates that the detector really proposes."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from trailmask._labels import KINDS
+from trailmask.detect._views import ACROSS, ALONG, CHANNELS, NUMBERS, VIEWS
+from trailmask.training._candidates import FALSE, VIEW_SCALE, Examples
+from trailmask.training._loop import DEVICE, export, optimise, steps_done
+from trailmask.training._unet import convolution
+
+BATCH = 64
+
+
+class VerifierNet(nn.Module):
+    """Gives the logit of "trail", then those of the kinds. The views share their first layers."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trunk = nn.Sequential(
+            convolution(CHANNELS, 16, 5, 2),
+            convolution(16, 32, 3, 2),
+            convolution(32, 32),
+            convolution(32, 48, 3, 2),
+            convolution(48, 48),
+        )
+        self.branches = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(48, 64, (3, ACROSS // 8), padding=(1, 0)), nn.BatchNorm2d(64), nn.ReLU())
+            for _ in range(VIEWS)
+        )
+        self.numbers = nn.Sequential(nn.Linear(NUMBERS, 96), nn.ReLU())
+        self.head = nn.Sequential(
+            nn.Linear(VIEWS * 64 * 4 + 96, 192),
+            nn.ReLU(),
+            nn.Dropout(0.1),
+            nn.Linear(192, 96),
+            nn.ReLU(),
+            nn.Linear(96, 1 + len(KINDS)),
+        )
+
+    def forward(self, views: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
+        maps = self.trunk(views.reshape(-1, CHANNELS, ALONG, ACROSS)).reshape(-1, VIEWS, 48, ALONG // 8, ACROSS // 8)
+        features = [self.numbers(numbers)]
+        for view, branch in enumerate(self.branches):
+            track = branch(maps[:, view])[..., 0]
+            features += [track[..., :3].mean(2), track[..., 3:-3].mean(2), track[..., -3:].mean(2), track.amax(2)]
+        return self.head(torch.cat(features, 1))
+
+
+class _Probabilities(nn.Module):
+    def __init__(self, network: VerifierNet) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, views: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
+        logits = self.network(views, numbers)
+        return torch.cat([logits[:, :1].sigmoid(), logits[:, 1:].softmax(1)], 1)
+
+
+def train_verifier(examples: Examples, output: Path, *, steps: int, rate: float, seed: int) -> None:
+    torch.manual_seed(seed)
+    checkpoint = output.with_suffix(".pt")
+    rng = np.random.default_rng([seed, steps_done(checkpoint)])
+    network = VerifierNet()
+    model = _Probabilities(network)
+
+    def next_loss() -> torch.Tensor:
+        chosen = rng.integers(len(examples.classes), size=BATCH)
+        views = examples.views[chosen]
+        for axis in (-1, -2):
+            flipped = rng.random(BATCH) < 0.5
+            views[flipped] = np.flip(views[flipped], axis)
+        views, numbers, classes = (
+            torch.from_numpy(values).to(DEVICE)
+            for values in (views, examples.numbers[chosen], examples.classes[chosen])
+        )
+        logits = network(views / VIEW_SCALE, numbers).float()
+        named = (classes >= 0) & (classes < len(KINDS))
+        truth = 0.005 + 0.99 * (classes != FALSE)
+        kind_loss = functional.cross_entropy(logits[named, 1:], classes[named], reduction="sum") / BATCH
+        return functional.binary_cross_entropy_with_logits(logits[:, 0], truth) + 0.5 * kind_loss
+
+    def save() -> None:
+        inputs = {"views": torch.zeros(2, VIEWS, CHANNELS, ALONG, ACROSS), "numbers": torch.zeros(2, NUMBERS)}
+        export(model, inputs, {0: "candidates"}, output)
+
+    optimise(model, next_loss, steps, rate, checkpoint, save)
