@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 BIT_CARD = "TRAILBIT"
+COUNT_CARD = "NTRAILS"  # also says that the frame has been searched
 DEFAULT_BIT = 1024
 
 
@@ -22,6 +23,10 @@ def check_bit(bit: Any, dtype: np.dtype | None = None) -> int:
     if dtype is not None and bit > np.iinfo(dtype).max:
         raise ValueError(f"The trail bit {bit} doesn't fit a bitmask of type {dtype.name}.")
     return int(bit)
+
+
+def new_flags(shape: tuple[int, ...], bit: int) -> np.ndarray:
+    return np.zeros(shape, np.promote_types(np.uint16, np.min_scalar_type(bit)))
 
 
 def is_bitmask(plane: Any) -> bool:

@@ -11,7 +11,7 @@ from trailmask._labels import KINDS
 from trailmask._pixels import grey_pixels, unpack
 from trailmask._threads import thread_pool
 from trailmask._trails import Trails, check_kinds
-from trailmask.detect._network import Network
+from trailmask.detect._network import Network, model_files
 from trailmask.detect._pipeline import detect
 from trailmask.detect._verifier import Verifier
 
@@ -33,7 +33,8 @@ def find_trails(
     kinds : str or iterable of str, optional
         The kinds to report: any of ``"satellite"``, ``"meteor"`` and ``"aircraft"``.
     model : path-like, optional
-        An ONNX file to use in place of the bundled segmentation network. See :ref:`own-model`.
+        An ONNX file to use in place of the bundled segmentation network, or a folder from
+        ``trailmask train``. See :ref:`own-model`.
     threads : int, optional
         The number of threads. The default is one for each core.
 
@@ -58,9 +59,10 @@ def find_trails(
     """
     kinds = check_kinds(kinds)
     values, mask = unpack(data)
-    network = Network(model)
+    segmenter_file, verifier_file = model_files(model)
+    network, verifier = Network(segmenter_file), Verifier(verifier_file)
     with thread_pool(threads) as pool:
         grey = grey_pixels(values, bad_pixels(data, mask), pool.map)
-        found, limit = detect(grey, network, Verifier(), pool)
+        found, limit = detect(grey, network, verifier, pool)
     wcs, unit = getattr(data, "wcs", None), getattr(data, "unit", None)
     return Trails(found, grey.shape, wcs=wcs, unit=unit, limit=limit).of_kind(kinds)

@@ -94,6 +94,8 @@ def _parallelogram(
     first, last = sorted((start[0], stop[0]))
     columns = np.arange(max(0, int(first - margin)), min(shape[1], int(last + margin) + 1))
     half = int(reach * np.hypot(1, dy / dx)) + 2
-    rows = np.rint(start[1] + (columns - start[0]) * dy / dx).astype(int)[:, None] + np.arange(-half, half + 1)
+    rows = np.rint(start[1] + (columns - start[0]) * dy / dx).astype(int)[:, None] + np.arange(
+        -half, half + 1
+    )
     within = (rows >= 0) & (rows < shape[0])
     return rows[within], np.broadcast_to(columns[:, None], rows.shape)[within]

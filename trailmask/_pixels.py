@@ -51,7 +51,9 @@ def unpack(frame: Any) -> tuple[np.ndarray, np.ndarray | None]:
     """The values of any accepted input, and its mask, boolean or integer, in the same shape."""
     values = frame if isinstance(frame, np.ndarray) or not hasattr(frame, "uncertainty") else frame.data
     if not isinstance(values, np.ndarray):
-        hint = " To open a file, use trailmask.read." if isinstance(frame, str) or hasattr(frame, "stem") else ""
+        hint = (
+            " To open a file, use trailmask.read." if isinstance(frame, str) or hasattr(frame, "stem") else ""
+        )
         raise TypeError(f"Got {type(values).__name__}; expected {ACCEPTED}.{hint}")
     if values.dtype.kind not in "buif":
         raise TypeError(f"Got values of type {values.dtype}; expected {ACCEPTED}.")

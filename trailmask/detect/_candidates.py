@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trailmask._geometry import resample, share_near
-from trailmask.detect._line_search import faint_tracks, starless
+from trailmask.detect._line_search import broad_tracks, faint_tracks, starless
 from trailmask.detect._network import Network
 from trailmask.detect._pieces import tracks_in
 from trailmask.detect._prepare import Pyramid
@@ -30,30 +30,43 @@ class Candidates:
 
 def find_candidates(pyramid: Pyramid, network: Network, pool: Executor, unbinned: bool = True) -> Candidates:
     factors = [factor for factor in _factors(pyramid) if unbinned or factor > 1]
-    searched = [factor for factor in factors if factor > 1]
     tracks: list[Track] = []
-    maps, quiet = {}, {}
+    maps = {}
+
+    def keep(found: list[Track | None] | list[Track]) -> None:
+        tracks.extend([track for track in found if track and _is_plausible(track, pyramid.shape)])
+
+    binned = pyramid[2]
+    binned.significance  # noqa: B018 (cached before two threads ask for it)
+    quiet = pool.submit(starless, binned)
     for factor in factors:
         level = pyramid[factor]
-        significance = level.significance
-        if factor in searched:
-            quiet[factor] = pool.submit(starless, level)
-        maps[factor] = network.probability(significance, pool)
+        maps[factor] = network.probability(level.significance, pool)
         for guess in tracks_in(maps[factor], level)[:_MOST_AT_A_LEVEL]:
-            if _is_known(guess, tracks):
-                continue
-            track = refine(guess, level, significance, slack=2.5, keep_ends=True)
-            if track is not None and factor > 2 and track.fwhm < 2.5 * factor:
-                finer = replace(track, factor=2)
-                track = refine(finer, pyramid[2], pyramid[2].significance, slack=factor / 2, keep_ends=True)
-            if track is not None and _is_plausible(track, pyramid.shape):
-                tracks.append(track)
-    for factor in searched:
-        # A faint piece may be part of a longer trail, so only the bright ones are erased.
-        bright = [track for track in tracks if track.snr > 14]
-        found = faint_tracks(pyramid[factor], quiet[factor].result(), bright, 4 if factor == 2 else 1, pool)
-        tracks += [track for track in found if _is_plausible(track, pyramid.shape) and not _is_known(track, tracks)]
+            if not _is_known(guess, tracks):
+                keep([_fit_to_pixels(guess, pyramid)])
+    # A faint piece may be part of a longer trail, so only the bright ones are erased.
+    bright = [track for track in tracks if track.snr > 2 * np.sqrt(track.length)]
+    keep(
+        [
+            track
+            for track in faint_tracks(binned, quiet.result(), bright, pool)
+            if not _is_known(track, tracks)
+        ]
+    )
+    keep([track for track in broad_tracks(binned, tracks, pool) if not _is_known(track, tracks)])
     return Candidates(tracks, maps)
+
+
+def _fit_to_pixels(guess: Track, pyramid: Pyramid) -> Track | None:
+    level = pyramid[guess.factor]
+    track = refine(guess, level, level.significance, slack=2.5, keep_ends=True)
+    if track is not None and guess.factor > 2 and track.fwhm < 2.5 * guess.factor:
+        level = pyramid[2]
+        track = refine(
+            replace(track, factor=2), level, level.significance, slack=guess.factor / 2, keep_ends=True
+        )
+    return track
 
 
 def _factors(pyramid: Pyramid) -> list[int]:

@@ -29,19 +29,19 @@ Peak = tuple[float, np.ndarray]  # a line's S/N and its ends
 
 def starless(level: Level) -> np.ndarray:
     """A level's significance, clipped, with sources and the pattern of rows and columns set to 0."""
-    image = np.clip(level.significance, -_CLIP, _CLIP)
-    smooth = cv2.GaussianBlur(level.significance, (3, 3), 0)
+    # Vignetting and nebulae change too fast for the sky mesh, and would pass for sources.
+    glow = cv2.medianBlur(_binned(level.significance, 4), 5)
+    image = cv2.resize(glow - glow.clip(-0.3, 0.3), level.pixels.shape[::-1])
+    np.subtract(level.significance, image, out=image)
+    smooth = cv2.GaussianBlur(image, (3, 3), 0)
+    np.clip(image, -_CLIP, _CLIP, out=image)
     limit = 4.5 * max(scatter(smooth[:: 1 + len(smooth) // 100, :: 1 + smooth.shape[1] // 100]), 0.375)
     sources = cv2.dilate(cv2.inRange(smooth, -limit, limit) ^ 255, np.ones((3, 3), np.uint8))
-    sky = ((sources == 0) & (image != 0)).view(np.uint8)
+    sky = ((sources == 0) & (level.significance != 0)).view(np.uint8)
     image = cv2.copyTo(image, sky)
 
     # The mean of the sky pixels alone, so that the holes left by stars show no step.
-    coarse = tuple(max(1, size // 4) for size in image.shape[::-1])
-    sums, shares = (
-        cv2.blur(cv2.resize(values[: 4 * coarse[1], : 4 * coarse[0]], coarse, interpolation=cv2.INTER_AREA), (9, 9))
-        for values in (image, sky * np.uint8(255))
-    )
+    sums, shares = (cv2.blur(_binned(values, 4), (9, 9)) for values in (image, sky * np.uint8(255)))
     image -= cv2.resize(sums * 255 / np.maximum(shares, 25), image.shape[::-1], dst=smooth)
     image = cv2.copyTo(image, sky)
     if min(image.shape) >= 2 * _SHORTEST_BLOCK:
@@ -52,34 +52,61 @@ def starless(level: Level) -> np.ndarray:
     return image
 
 
-def faint_tracks(level: Level, image: np.ndarray, known: list[Track], patience: int, pool: Executor) -> list[Track]:
-    """The faint lines in a level's `starless` image, which is left with them and `known` erased.
-
-    The search ends after `patience` lines have come to nothing.
-    """
+def faint_tracks(level: Level, image: np.ndarray, known: list[Track], pool: Executor) -> list[Track]:
+    """The faint lines in a level's `starless` image, which is left with them and `known` erased."""
     for track in known:
         _erase(image, level, track)
-    shrink = 1
-    while max(image.shape) > _LONGEST_SIDE * shrink:
-        shrink *= 2
-    rows, columns = (size // shrink for size in image.shape)
-    if min(rows, columns) < _SHORTEST_BLOCK / 2:
-        return []
-    coarse = cv2.resize(image[: rows * shrink, : columns * shrink], (columns, rows), interpolation=cv2.INTER_AREA)
+    shrink = _shrink_for(image.shape, _LONGEST_SIDE)
+    peaks = _best_lines(_binned(image, shrink), shrink, pool)
+    return _follow(
+        peaks, level, image, image, Track(np.empty((0, 2)), 2.0 * level.factor, level.factor), shrink, 4
+    )
 
+
+def broad_tracks(level: Level, known: list[Track], pool: Executor) -> list[Track]:
+    """Long lines that are wide, or so bright that `starless` removes them and only the network sees them."""
+    image = np.clip(level.significance, -2, 2)
+    for track in known:
+        _erase(image, level, track)
+    shrink = max(2, min(4, min(image.shape) // 64), _shrink_for(image.shape, _LONGEST_SIDE // 3))
+    coarse = _binned(image, shrink)
+    peaks = _best_lines(coarse - cv2.blur(coarse, (13, 13)), shrink, pool)
+    guess = Track(np.empty((0, 2)), 4.0 * level.factor, level.factor)
+    return _follow(peaks, level, image, level.significance, guess, shrink, 1)
+
+
+def _shrink_for(shape: tuple[int, ...], longest: int) -> int:
+    return 2 ** max(0, int(np.ceil(np.log2(max(shape) / longest))))
+
+
+def _binned(image: np.ndarray, factor: int) -> np.ndarray:
+    rows, columns = (max(1, size // factor) for size in image.shape)
+    return cv2.resize(
+        image[: rows * factor, : columns * factor], (columns, rows), interpolation=cv2.INTER_AREA
+    )
+
+
+def _follow(
+    peaks: list[Peak],
+    level: Level,
+    searched: np.ndarray,
+    image: np.ndarray,
+    blank: Track,
+    slack: float,
+    patience: int,
+) -> list[Track]:
+    """Fit the peaks to `image`, erasing each from `searched`, until `patience` have come to nothing."""
     tracks: list[Track] = []
-    peaks = [(snr, (line + 0.5) * shrink - 0.5) for snr, line in _best_lines(coarse, pool, sharp=shrink > 1)]
-    for tries, (snr, line) in enumerate(_unexplained(peaks, image, image.copy())):
-        failures = tries - len(tracks)
-        if tries == _MOST_TRACKS or (failures >= patience and snr < LEAST_SNR):
+    for tries, (snr, line) in enumerate(_unexplained(peaks, searched, searched.copy())):
+        if tries == _MOST_TRACKS or (tries - len(tracks) >= patience and snr < LEAST_SNR + 1):
             break
-        guess = Track(level.to_frame(line), 2.0 * level.factor, level.factor)
-        track = refine(guess, level, image, slack=2.0 + shrink, keep_ends=False)
-        if track is not None and track.snr >= LEAST_SNR and track.length > 20 * track.fwhm:
+        guess = replace(blank, points=level.to_frame(line))
+        track = refine(guess, level, image, slack=2.0 + slack, keep_ends=False)
+        if track is not None and track.snr >= LEAST_SNR and track.length > 8 * track.fwhm + 30:
             tracks.append(track)
-            _erase(image, level, track)
-        elif track is not None:
-            _erase(image, level, replace(guess, fwhm=level.factor / 2))
+            _erase(searched, level, track)
+        else:
+            _erase(searched, level, replace(guess, fwhm=guess.fwhm / 4))
     return tracks
 
 
@@ -95,12 +122,16 @@ def _unexplained(peaks: list[Peak], image: np.ndarray, original: np.ndarray) -> 
 
 def _erase(image: np.ndarray, level: Level, track: Track) -> None:
     points = np.rint(level.from_frame(track.points)).astype(np.int32)
-    cv2.polylines(image, [points], False, 0, round((2 if track.snr < 60 else 5) * track.fwhm / level.factor) + 1)
+    cv2.polylines(
+        image, [points], False, 0, round((2 if track.snr < 60 else 5) * track.fwhm / level.factor) + 1
+    )
 
 
-def _best_lines(image: np.ndarray, pool: Executor, sharp: bool) -> list[Peak]:
-    """The lines with the highest sums, highest first."""
-    image = cv2.GaussianBlur(image, (3, 3), 0.5 if sharp else 0.7)
+def _best_lines(image: np.ndarray, shrink: int, pool: Executor) -> list[Peak]:
+    """The lines with the highest sums, highest first, as they lie before binning by `shrink`."""
+    if min(image.shape) < _SHORTEST_BLOCK / 4:
+        return []
+    image = cv2.GaussianBlur(image, (3, 3), 0.7 if shrink == 1 else 0.5)
     noise = float(image[::4, ::4].std())
     if noise == 0:
         return []
@@ -119,7 +150,7 @@ def _best_lines(image: np.ndarray, pool: Executor, sharp: bool) -> list[Peak]:
 
     peaks = [peak for found in pool.map(search, product((False, True), repeat=2)) for peak in found]
     peaks.sort(key=lambda peak: -peak[0])
-    return peaks[:_MOST_PEAKS]
+    return [(snr, (line + 0.5) * shrink - 0.5) for snr, line in peaks[:_MOST_PEAKS]]
 
 
 def _peaks(image: np.ndarray) -> list[Peak]:
@@ -133,12 +164,16 @@ def _peaks(image: np.ndarray) -> list[Peak]:
         # Noise is measured on the sums themselves, since resampling ties neighbouring pixels.
         drifts = max(2, min(n, columns // 2))
         whole = sums[: max(1, rows // n), drifts // 4 : drifts : max(1, drifts // 12), n : width - drifts : 5]
-        row_noise = scatter(whole.ravel()[:: 1 + whole.size // 4000].astype(np.float32)) / np.sqrt(min(n, rows))
+        row_noise = scatter(whole.ravel()[:: 1 + whole.size // 4000].astype(np.float32)) / np.sqrt(
+            min(n, rows)
+        )
         if row_noise == 0:
             continue
         pooled = sums.reshape(-1, _POOL, width).max(axis=1)
         floor = 0.75 * _PROPOSAL_SNR * row_noise * np.sqrt(min(n, rows))
-        highest = np.flatnonzero((pooled == cv2.dilate(pooled, np.ones((5, 17), np.uint8))) & (pooled > floor))
+        highest = np.flatnonzero(
+            (pooled == cv2.dilate(pooled, np.ones((5, 17), np.uint8))) & (pooled > floor)
+        )
         group, start = np.divmod(highest, width)
         best = sums.reshape(-1, _POOL, width)[group, :, start].argmax(axis=1)
         block, drift = np.divmod(group * _POOL + best, n)

@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime
 
 MODELS = Path(__file__).parents[1] / "models"
+SEGMENTER, VERIFIER = "segmenter.onnx", "verifier.onnx"
 TILE = 512
 OVERLAP = 32
 STRIDE = 2  # input pixels to one pixel of the probability map
@@ -21,6 +22,12 @@ _SIZE_STEP = 32
 
 def network_input(significance: np.ndarray) -> np.ndarray:
     return np.arcsinh(significance * np.float32(0.5))
+
+
+def model_files(model: str | os.PathLike | None) -> tuple[Path, Path]:
+    """The segmenter and the verifier for a user's `model`: a folder with both, or a segmenter alone."""
+    path = MODELS if model is None else Path(model)
+    return (path / SEGMENTER, path / VERIFIER) if path.is_dir() else (path, MODELS / VERIFIER)
 
 
 def load_session(path: str | os.PathLike) -> onnxruntime.InferenceSession:
@@ -43,16 +50,23 @@ def _session(path: Path, _version: int) -> onnxruntime.InferenceSession:
 class Network:
     """A segmentation model that keeps the contract in the docs."""
 
-    def __init__(self, path: str | os.PathLike | None = None) -> None:
-        self._path = MODELS / "segmenter.onnx" if path is None else path
+    def __init__(self, path: str | os.PathLike) -> None:
+        self._path = path
         self._session = load_session(self._path)
         inputs = self._session.get_inputs()
         shape = [size if isinstance(size, int) else None for size in inputs[0].shape]
-        if len(inputs) != 1 or inputs[0].type != "tensor(float)" or len(shape) != 4 or {*shape[:2]} - {1, None}:
+        if (
+            len(inputs) != 1
+            or inputs[0].type != "tensor(float)"
+            or len(shape) != 4
+            or {*shape[:2]} - {1, None}
+        ):
             got = ", ".join(f"{one.type} {one.shape}" for one in inputs)
             raise ValueError(f"{self._path} takes {got}; expected one float32 input of shape (1, 1, H, W).")
         if any(size and (size % _SIZE_STEP or size <= OVERLAP) for size in shape[2:]):
-            raise ValueError(f"{self._path} takes tiles of {shape[2:]}; expected multiples of 32, from 64 up.")
+            raise ValueError(
+                f"{self._path} takes tiles of {shape[2:]}; expected multiples of 32, from 64 up."
+            )
         self._name = inputs[0].name
         self._tile_shape = shape[2:]
 
@@ -76,7 +90,11 @@ class Network:
 
     def _run(self, tile: np.ndarray) -> np.ndarray:
         output = self._session.run(None, {self._name: tile[None, None]})[0]
-        if output.ndim != 4 or output.shape[:2] != (1, 1) or not -1e-3 <= output.min() <= output.max() <= 1.001:
+        if (
+            output.ndim != 4
+            or output.shape[:2] != (1, 1)
+            or not -1e-3 <= output.min() <= output.max() <= 1.001
+        ):
             raise ValueError(
                 f"{self._path} gave shape {output.shape} with values from {output.min():.3g} to "
                 f"{output.max():.3g}; expected probabilities from 0 to 1, of shape (1, 1, h, w)."

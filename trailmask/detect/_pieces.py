@@ -112,7 +112,9 @@ def _grow(patch: _Piece, members: np.ndarray, reach: float) -> np.ndarray:
     for _ in range(8):
         if members.sum() < 3:
             break
-        along, across = _fit(patch.pixels[members], patch.weights[members], patch.thickness).project(patch.pixels)
+        along, across = _fit(patch.pixels[members], patch.weights[members], patch.thickness).project(
+            patch.pixels
+        )
         near = np.flatnonzero(np.abs(across) <= reach)
         near = near[np.argsort(along[near])]
         runs = np.split(near, np.flatnonzero(np.diff(along[near]) > 6) + 1)
@@ -137,7 +139,9 @@ def _join(pieces: list[_Piece]) -> list[_Piece]:
                 piece.thickness,
             )
             own, new = np.split(both.offsets, [len(piece.pixels)])
-            if all(np.mean(now**2) < np.mean(part.offsets**2) + 0.6 for now, part in [(own, piece), (new, other)]):
+            if all(
+                np.mean(now**2) < np.mean(part.offsets**2) + 0.6 for now, part in [(own, piece), (new, other)]
+            ):
                 waiting.remove(other)
                 waiting.append(both)
                 break

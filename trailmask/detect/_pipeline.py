@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from trailmask._geometry import inside, length_of, points_at, resample, share_near
+from trailmask._geometry import inside, length_of, normals_of, points_at, resample, share_near
 from trailmask._labels import KINDS
 from trailmask._trail import Trail
 from trailmask.detect._candidates import find_candidates
@@ -14,7 +14,7 @@ from trailmask.detect._network import Network
 from trailmask.detect._prepare import Pyramid
 from trailmask.detect._profile import Profile, measure
 from trailmask.detect._refine import line_height
-from trailmask.detect._track import Track
+from trailmask.detect._track import Track, offsets
 from trailmask.detect._verifier import ACCEPTED, Verifier
 from trailmask.detect._views import Viewer
 
@@ -23,7 +23,9 @@ LIMIT_FWHM = 4.0  # the detection limit is stated for a trail this wide,
 LIMIT_SNR = 10.0  # found nine times in ten
 
 
-def detect(grey: np.ndarray, network: Network, verifier: Verifier, pool: Executor) -> tuple[list[Trail], float]:
+def detect(
+    grey: np.ndarray, network: Network, verifier: Verifier, pool: Executor
+) -> tuple[list[Trail], float]:
     """The trails in a grey float32 frame, strongest first, and the frame's detection limit."""
     if min(grey.shape) < SMALLEST_SIDE:
         return [], np.nan
@@ -38,7 +40,11 @@ def detect(grey: np.ndarray, network: Network, verifier: Verifier, pool: Executo
 
     trails: list[Trail] = []
     for track, (score, kinds) in zip(tracks, verdicts):
-        if score < ACCEPTED or _share_masked(track.points, trails) > 0.7:
+        if (
+            score < ACCEPTED
+            or _flanks_bad_pixels(track, grey)
+            or _share_masked(track.points, trails, track.fwhm / 2) > 0.7
+        ):
             continue
         if profile := measure(track, pyramid):
             trail = _trail(track, profile, score, kinds, grey.shape)
@@ -46,12 +52,24 @@ def detect(grey: np.ndarray, network: Network, verifier: Verifier, pool: Executo
     return trails, limit.result()
 
 
-def _share_masked(points: np.ndarray, trails: list[Trail]) -> float:
-    return min(1, sum(share_near(points, [trail.points], trail.width / 2 + 1) for trail in trails))
+def _flanks_bad_pixels(track: Track, grey: np.ndarray) -> bool:
+    """Whether a track runs beside a masked line: then it is the rim of a bad column or of a masked trail."""
+    probes = resample(track.points, track.length / 60)
+    places = probes[:, None] + offsets(track.fwhm + 2, 1)[:, None] * normals_of(probes)[:, None]
+    x, y = np.rint(places).clip(0, np.array(grey.shape[::-1]) - 1).astype(int).T
+    return bool(np.isnan(grey[y, x]).mean(axis=1).max() > 0.8)
+
+
+def _share_masked(points: np.ndarray, trails: list[Trail], slack: float = 1) -> float:
+    return min(1, sum(share_near(points, [trail.points], trail.width / 2 + slack) for trail in trails))
 
 
 def _is_part_of(part: Trail, whole: Trail) -> bool:
-    return part.widths.max() < 2 * whole.width and _share_masked(part.points, [whole]) > 0.85
+    return (
+        whole.snr > 0.5 * part.snr
+        and part.widths.max() < 2 * whole.width
+        and _share_masked(part.points, [whole]) > 0.85
+    )
 
 
 def _trail(track: Track, profile: Profile, score: float, kinds: np.ndarray, shape: tuple[int, int]) -> Trail:
@@ -92,7 +110,9 @@ def _detection_limit(pyramid: Pyramid) -> float:
     reach = min(rows, columns, 600) / 2
     limits = []
     for x, y, angle in [(0.3, 0.3, 0.4), (0.7, 0.3, 1.2), (0.5, 0.5, 2.0), (0.3, 0.7, 2.7), (0.7, 0.7, 0.7)]:
-        line = np.array([x * columns, y * rows]) + np.outer([-reach, reach], [np.cos(angle), np.sin(angle)]) / 2
+        line = (
+            np.array([x * columns, y * rows]) + np.outer([-reach, reach], [np.cos(angle), np.sin(angle)]) / 2
+        )
         if level.significance[int(y * rows), int(x * columns) :][:16].any():
             noise = line_height(level.significance, line, LIMIT_FWHM / 2)[1]
             limits.append(noise * np.median(level.noise_at(level.to_frame(resample(line, 32)))))

@@ -38,9 +38,17 @@ class Level:
     def noise(self) -> np.ndarray:
         """The noise of one pixel in each cell, from pixels too far apart for resampling to tie them."""
         samples = self._samples[:, :, ::2]
-        steps = np.abs(samples[..., 2:] - samples[..., :-2])
-        steps_down = np.abs(samples[:, :, 1:, ::2] - samples[:, :, :-1, ::2])
-        noise = _tidy(_rank_mean(steps, _NOISE_RANKS) + _rank_mean(steps_down, _NOISE_RANKS)) / 2 / _NOISE_SCALE
+        steps = samples[..., 2:] - samples[..., :-2], samples[:, :, 1:, ::2] - samples[:, :, :-1, ::2]
+        noise = _tidy(sum(_rank_mean(np.abs(step), _NOISE_RANKS) for step in steps)) / 2 / _NOISE_SCALE
+        # Crowded stars raise that figure, but hardly the curvature between neighbours. The ratio of
+        # the two in the emptiest cells says how much resampling ties the neighbours.
+        curvature = np.full(self.pixels[::4, ::2].shape, np.nan, np.float32)
+        left, middle, right = (self.pixels[::4, i : self.pixels.shape[1] - 2 + i : 2] for i in range(3))
+        curvature[:, : middle.shape[1]] = np.abs(left + right - 2 * middle)
+        fine = _tidy(_rank_mean(_cells(curvature, CELL // 4, CELL // 2), _NOISE_RANKS))
+        if (both := (noise > 0) & (fine > 0)).any():
+            ratio = 1.1 * np.quantile(noise[both] / fine[both], 0.2)
+            noise = np.clip(fine * ratio, noise / 4, noise)
         if noise.any():
             # Clipped or padded areas have no noise of their own.
             return np.maximum(noise, 0.25 * np.median(noise[noise > 0]))
@@ -63,10 +71,7 @@ class Level:
     @cached_property
     def _samples(self) -> np.ndarray:
         """Every other pixel, as (cell row, cell column, row, column)."""
-        side = CELL // 2
-        sparse = self.pixels[::2, ::2]
-        padded = np.pad(sparse, [(0, -size % side) for size in sparse.shape], constant_values=np.nan)
-        return np.ascontiguousarray(padded.reshape(len(padded) // side, side, -1, side).swapaxes(1, 2))
+        return _cells(self.pixels[::2, ::2], CELL // 2, CELL // 2)
 
     def _spread(self, cells: np.ndarray, reflection: str) -> np.ndarray:
         padded = np.pad(cells, 1, "reflect", reflect_type=reflection)  # type: ignore[call-overload]
@@ -113,7 +118,9 @@ def _halve(pixels: np.ndarray, whole_cells: bool) -> np.ndarray:
             rows = pixels[2 * top : 2 * top + 128]
             good = ~np.isnan(rows)
             with np.errstate(invalid="ignore"):
-                binned[top : top + 64] = mean_of_four(np.where(good, rows, 0)) / mean_of_four(good.astype("f4"))
+                binned[top : top + 64] = mean_of_four(np.where(good, rows, 0)) / mean_of_four(
+                    good.astype("f4")
+                )
     return binned
 
 
@@ -129,6 +136,12 @@ def _is_mosaic(grey: np.ndarray) -> bool:
     return False
 
 
+def _cells(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    padding = (0, -len(values) % rows), (0, -values.shape[1] % columns)
+    padded = np.pad(values, padding, constant_values=np.nan)
+    return np.ascontiguousarray(padded.reshape(len(padded) // rows, rows, -1, columns).swapaxes(1, 2))
+
+
 def _rank_mean(cells: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """The mean of several quantiles in each cell: robust, and unlike a median not stuck on integers."""
     return quantiles(cells.reshape(*cells.shape[:2], -1), ranks).mean(axis=-1)
@@ -140,5 +153,7 @@ def _tidy(cells: np.ndarray) -> np.ndarray:
     if empty.all():
         return np.zeros_like(cells)
     if empty.any():
-        cells = cells[tuple(ndimage.distance_transform_edt(empty, return_distances=False, return_indices=True))]
+        cells = cells[
+            tuple(ndimage.distance_transform_edt(empty, return_distances=False, return_indices=True))
+        ]
     return cv2.medianBlur(cells, 3)

@@ -36,7 +36,7 @@ class Profile:
 
 def measure(track: Track, pyramid: Pyramid) -> Profile | None:
     """Measure a track in the frame's own pixels, or give None if too little of it has good pixels."""
-    noise = _pixel_noise(track, pyramid)
+    noise = pixel_noise(track, pyramid)
     half_width = max(4.5 * track.fwhm, 1.2 * track.span) + 5
     for _ in range(3):
         across, chunks = _chunks(track, pyramid, half_width)
@@ -57,7 +57,9 @@ def measure(track: Track, pyramid: Pyramid) -> Profile | None:
     observed = np.nan_to_num(observed - np.interp(across + centre, (across + centre)[good], sky))
     cap = max(WIDEST * section.fwhm, track.span)
     left, right = (
-        _other_lights(side * across, observed - peak * section(across), max(floor, 5 * error, 0.03 * peak), track)
+        _other_lights(
+            side * across, observed - peak * section(across), max(floor, 6 * error, 0.08 * peak), track
+        )
         for side in (-1, 1)
     )
     left, right = min(max(left, reach), cap), min(max(right, reach), cap)
@@ -69,10 +71,12 @@ def measure(track: Track, pyramid: Pyramid) -> Profile | None:
     reaches = np.clip((left + right) / 2 + extra, 1.0, cap)
     points = track.points + (centre + (right - left) / 2) * normals_of(track.points)
     capped = bool(reach + extra.max() > cap)
-    return Profile(points, section, reaches, capped, light * noise, light_error * noise, peak * noise, peak_error * noise)
+    return Profile(
+        points, section, reaches, capped, light * noise, light_error * noise, peak * noise, peak_error * noise
+    )
 
 
-def _pixel_noise(track: Track, pyramid: Pyramid) -> float:
+def pixel_noise(track: Track, pyramid: Pyramid) -> float:
     """The noise of one unbinned pixel around a track."""
     rows, columns = pyramid.shape
     centres = resample(track.points, track.length / 40)
@@ -126,7 +130,13 @@ def _fit(
 
     bounds = [-3, -1, -1.5, 0.03, -1e-9, -np.inf, -np.inf], [1.5, 1, 1.5, 0.8, 0.9, np.inf, np.inf]
     fit = optimize.least_squares(
-        misfit, [0, 0, -0.1, 0.28, 0.05, 0, 0], bounds=bounds, x_scale="jac", ftol=1e-3, xtol=1e-3, max_nfev=30
+        misfit,
+        [0, 0, -0.1, 0.28, 0.05, 0, 0],
+        bounds=bounds,
+        x_scale="jac",
+        ftol=1e-3,
+        xtol=1e-3,
+        max_nfev=30,
     )
     section, peak, centre, sky = unpack(fit.x)
     return section, peak, centre, sky, peak * float(np.sqrt(np.linalg.pinv(fit.jac.T @ fit.jac)[0, 0]))

@@ -70,7 +70,9 @@ def line_height(image: np.ndarray, points: np.ndarray, fwhm: float) -> tuple[flo
     noise = max(scatter(heights[:, np.abs(across) > 2 * fwhm]), 0.3 * white)
     # A star raises a few chunks; a trail raises most.
     typical = median(own)
-    return float(np.clip(own, -3 * noise, typical + 2.5 * noise + abs(typical)).mean()), noise / np.sqrt(len(own))
+    return float(np.clip(own, -3 * noise, typical + 2.5 * noise + abs(typical)).mean()), noise / np.sqrt(
+        len(own)
+    )
 
 
 def _steps(points: np.ndarray) -> np.ndarray:
@@ -101,8 +103,8 @@ def _centre(image: np.ndarray, points: np.ndarray, fwhm: float, slack: float) ->
     middle = len(across) // 2
     count = int(np.clip(len(along) / (4 * fwhm), 2, 24))
     strip = straighten(image, points, along, across)
-    core = np.sort(np.fmax.reduce(strip[:, np.abs(across) <= slack], axis=1, initial=0))
-    chunks = np.nan_to_num(mean_of_chunks(np.clip(strip, -4, 2 + 1.5 * core[int(0.8 * len(core))]), count))
+    core = median(np.fmax.reduce(strip[:, np.abs(across) <= slack], axis=1, initial=0))
+    chunks = np.nan_to_num(mean_of_chunks(np.clip(strip, -4, 0.5 + 1.7 * core), count))
     heights = _filter(chunks, _ridge_kernel(fwhm / step))
 
     # The best straight shift first: single chunks of a faint trail show nothing.
@@ -170,7 +172,10 @@ def _find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: bo
     # Only the unbroken run inside the frame counts.
     outside = np.flatnonzero(~inside(centres, image.shape))
     middle = (first + last) // 2
-    low, high = outside[outside <= middle].max(initial=-1) + 1, outside[outside >= middle].min(initial=len(along))
+    low, high = (
+        outside[outside <= middle].max(initial=-1) + 1,
+        outside[outside >= middle].min(initial=len(along)),
+    )
     first, last = max(first, low) - low, min(last, high - 1) - low
     if last - first < 3:
         return points[[0, 0]]
@@ -179,7 +184,7 @@ def _find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: bo
 
     step = max(1.0, fwhm / 3)
     kernel = _ridge_kernel(fwhm / step)
-    strip = np.nan_to_num(straighten(image, line, along, offsets(3 * fwhm / step, 1) * step))
+    strip = np.nan_to_num(straighten(image, line, along, offsets(len(kernel) // 2, 1) * step))
     blank = strip[:, len(kernel) // 2] == 0
     # A star beside the trail must not darken it.
     strip = np.where(kernel < 0, np.minimum(strip, 2.5 + np.maximum(median(strip), 0)[:, None]), strip)
@@ -200,7 +205,10 @@ def _find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: bo
     elif last - first > 2 * _DASH_SPAN * fwhm:
         # Only a stretch that is dark for longer than between any two dashes is given up.
         smooth = cv2.blur(height[:, None], (1, int(_DASH_SPAN * fwhm)))[first : last + 1, 0]
-        lit = np.cumsum(np.r_[0, np.where(blank[first : last + 1], 0, np.clip(smooth - bar / 2, -bar, bar))]) * bar
+        lit = (
+            np.cumsum(np.r_[0, np.where(blank[first : last + 1], 0, np.clip(smooth - bar / 2, -bar, bar))])
+            * bar
+        )
         stop = int(np.argmax(lit - np.minimum.accumulate(lit)))
         start = int(np.argmin(lit[: stop + 1]))
         if stop > start:
@@ -209,9 +217,11 @@ def _find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: bo
     start = _likeliest_end(-total[first::-1], at_edge[0])
     stop = _likeliest_end(total[last + 1 :], at_edge[1])
     first, last = first - start, last + stop
-    if typical > 2:
+    if typical > 2 and last - first > 3:
         first += 0 if at_edge[0] and first == 0 else _overshoot(height[first : last + 1], fwhm)
-        last -= 0 if at_edge[1] and last == len(along) - 1 else _overshoot(height[first : last + 1][::-1], fwhm)
+        last -= (
+            0 if at_edge[1] and last == len(along) - 1 else _overshoot(height[first : last + 1][::-1], fwhm)
+        )
     if last <= first:
         return points[[0, 0]]
     return points_at(line, np.linspace(along[first], along[last], len(points)))

@@ -40,7 +40,10 @@ def straighten(
     interpolation = cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
     blocks = [slice(first, first + MAX_SIDE) for first in range(0, len(x), MAX_SIDE)]
     strip = np.concatenate(
-        [cv2.remap(image, x[rows], y[rows], interpolation, borderMode=cv2.BORDER_REPLICATE) for rows in blocks]
+        [
+            cv2.remap(image, x[rows], y[rows], interpolation, borderMode=cv2.BORDER_REPLICATE)
+            for rows in blocks
+        ]
     )
     strip[(x < -0.51) | (y < -0.51) | (x > image.shape[1] - 0.49) | (y > image.shape[0] - 0.49)] = np.nan
     return strip

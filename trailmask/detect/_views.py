@@ -44,7 +44,9 @@ class Viewer:
         depth = max(1, round(extent / ALONG / level.factor))
         along = track.length / 2 + extent * ((np.arange(ALONG * depth) + 0.5) / (ALONG * depth) - 0.5)
         across = (np.arange(ACROSS) - (ACROSS - 1) / 2) * step
-        strip = straighten(level.pixels, level.from_frame(track.points), along / level.factor, across / level.factor)
+        strip = straighten(
+            level.pixels, level.from_frame(track.points), along / level.factor, across / level.factor
+        )
         noise = median(self._level.noise_at(resample(track.points, track.length / 8)))
         strip = (strip - median(strip[:: 1 + depth].ravel())) / noise
         cells = strip.reshape(ALONG, depth, ACROSS).swapaxes(1, 2)
@@ -53,7 +55,9 @@ class Viewer:
         # Trimming removes the stars from the cells of a long trail.
         trimmed = quantiles(cells, np.linspace(0.1, 0.8, 8)).mean(axis=-1) if depth > 2 else mean
         sky = median(trimmed)[:, None]
-        spread = max(scatter(trimmed[3:] - sky[3:] - trimmed[:-3] + sky[:-3]) / np.sqrt(2), 0.3 / np.sqrt(depth))
+        spread = max(
+            scatter(trimmed[3:] - sky[3:] - trimmed[:-3] + sky[:-3]) / np.sqrt(2), 0.3 / np.sqrt(depth)
+        )
         ridge = np.nan_to_num(mean - sky)
         on_track = np.abs(along[depth // 2 :: depth] - track.length / 2) <= track.length / 2 + extent / ALONG
         top = np.quantile(ridge[on_track, ACROSS // 2 - 1 : ACROSS // 2 + 1], 0.9)
@@ -70,7 +74,9 @@ class Viewer:
         extent = np.ptp(track.points, axis=0)
         probes = resample(track.points, length / 8)
         to_edge = np.maximum(np.minimum(probes, size - 1 - probes).min(axis=1), 0)
-        bow = np.hypot(*(points_at(track.points, np.array([length / 2]))[0] - track.points[[0, -1]].mean(axis=0)))
+        bow = np.hypot(
+            *(points_at(track.points, np.array([length / 2]))[0] - track.points[[0, -1]].mean(axis=0))
+        )
         return [
             np.log(min(length, 1000) / 100),
             np.log(min(track.fwhm, 40) / 3),
@@ -113,5 +119,7 @@ class Viewer:
         shifts = np.concatenate([lags[:, None] * tangent, lags[1:, None] * normal])
         places = (self._sources[nearest] + shifts[:, None]).astype(np.float32)
         values = cv2.remap(level.significance, places, None, cv2.INTER_LINEAR)
-        alike = (values > values[0] / 2).sum(axis=1) / np.maximum(inside(places, level.pixels.shape).sum(axis=1), 1)
+        alike = (values > values[0] / 2).sum(axis=1) / np.maximum(
+            inside(places, level.pixels.shape).sum(axis=1), 1
+        )
         return [1.0, *(3 * alike[1:])]

@@ -58,7 +58,9 @@ def add_bad_columns(canvas: Canvas) -> None:
 def add_readout_pattern(canvas: Canvas) -> None:
     """Banding, steps between amplifiers, and interference."""
     columns = canvas.shape[1]
-    canvas.image += canvas.log_uniform(0.05, 0.7) * canvas.wander(columns, int(columns / canvas.log_uniform(1, 12)))
+    canvas.image += canvas.log_uniform(0.05, 0.7) * canvas.wander(
+        columns, int(columns / canvas.log_uniform(1, 12))
+    )
     if canvas.chance(0.4):
         for axis in (canvas.x, canvas.y):
             canvas.image += canvas.sign() * canvas.log_uniform(0.2, 8) * (axis > canvas.uniform(0, axis.size))
@@ -92,7 +94,9 @@ def develop(canvas: Canvas) -> None:
     knee, black = canvas.log_uniform(4, 200), canvas.log_uniform(1.5, 40)
     picture = knee * np.arcsinh(np.nan_to_num(canvas.image) / knee)
     if canvas.chance(0.25):
-        picture += canvas.uniform(0.5, 0.9) * np.clip(canvas.blur(picture, canvas.uniform(3, 8)) - picture, -2, 2)
+        picture += canvas.uniform(0.5, 0.9) * np.clip(
+            canvas.blur(picture, canvas.uniform(3, 8)) - picture, -2, 2
+        )
     if canvas.chance(0.35):
         picture += canvas.uniform(0.3, 1.5) * (picture - canvas.blur(picture, canvas.uniform(2, 7)))
     gain = min(canvas.log_uniform(1.5, 25), 130 / black)

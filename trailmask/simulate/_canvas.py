@@ -73,7 +73,11 @@ class Canvas:
     def window(self, centre: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The image around a position, and its pixels' x and y offsets from there."""
         columns, rows = (slice(max(0, int(c - radius)), max(0, int(c + radius) + 1)) for c in centre)
-        return self.image[rows, columns], self.x[:, columns] - float(centre[0]), self.y[rows] - float(centre[1])
+        return (
+            self.image[rows, columns],
+            self.x[:, columns] - float(centre[0]),
+            self.y[rows] - float(centre[1]),
+        )
 
     def cover(self, share: np.ndarray, front: float | np.ndarray) -> None:
         """Put something in front of the sky, wherever `share` is above 0."""

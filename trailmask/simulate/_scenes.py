@@ -17,7 +17,12 @@ from trailmask.simulate._trails import add_trail
 
 Effects = dict[Callable[[Canvas], None], float]  # what may be drawn, with its probability
 
-SKY: Effects = {_sky.add_nebula: 0.4, _sky.add_galaxies: 0.3, _sky.add_bright_stars: 0.35, _sky.add_reflections: 0.1}
+SKY: Effects = {
+    _sky.add_nebula: 0.4,
+    _sky.add_galaxies: 0.3,
+    _sky.add_bright_stars: 0.35,
+    _sky.add_reflections: 0.1,
+}
 FOREGROUND: Effects = {
     _foreground.add_clouds: 0.08,
     _foreground.add_structures: 0.08,
@@ -63,7 +68,11 @@ def augmented_scene(frame: LabelledFrame, size: int, rng: np.random.Generator) -
     typical = np.median(noise)
     image = (scene.data - np.nanmedian(scene.data[::8, ::8])) / typical
     canvas = Canvas(image, float(np.clip(rng.lognormal(0.9, 0.4), 1.2, 7)), rng)
-    added = canvas.log_uniform(0.3, 1 if frame.trails else 8) if canvas.chance(0.25 if frame.trails else 0.5) else 0
+    added = (
+        canvas.log_uniform(0.3, 1 if frame.trails else 8)
+        if canvas.chance(0.25 if frame.trails else 0.5)
+        else 0
+    )
     canvas.image /= np.hypot(1, added)
     noise = np.hypot(noise / typical, added) / np.hypot(1, added)
     white = np.nanmax(canvas.image)

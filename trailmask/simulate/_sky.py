@@ -17,7 +17,11 @@ def add_stars(canvas: Canvas, trailed: float = 0.0, density: float = 1 / 1500) -
     if canvas.chance(0.15):
         # A chance alignment: unlike an aircraft's lights, its stars are uneven in spacing and brightness.
         steps = np.cumsum(rng.uniform(1, 7, canvas.count(3, 7)) * fwhm)
-        chain = canvas.place() + steps[:, None] * heading(canvas.angle()) + rng.normal(0, fwhm / 2, (len(steps), 2))
+        chain = (
+            canvas.place()
+            + steps[:, None] * heading(canvas.angle())
+            + rng.normal(0, fwhm / 2, (len(steps), 2))
+        )
         positions = np.concatenate([positions, chain])
         peaks = np.concatenate([peaks, np.exp(rng.uniform(1, 5, len(steps)))])
     points = np.zeros(canvas.shape, np.float32)

@@ -28,14 +28,19 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
     if kind == "satellite" and length > 200 and canvas.chance(0.14):
         section = CrossSection(min(canvas.uniform(8, 36), length / 9), 6, canvas.uniform(0, 0.8))
     along = np.arange(0, length, 0.5)
-    light = {"satellite": _satellite, "meteor": _meteor, "aircraft": _aircraft}[kind](canvas, along, section.fwhm)
+    light = {"satellite": _satellite, "meteor": _meteor, "aircraft": _aircraft}[kind](
+        canvas, along, section.fwhm
+    )
 
     unit_snr = float(np.sqrt(0.75 * section.fwhm * (light**2).sum() / 2))
     local_snr = unit_snr * min(1, LOCAL_SPAN / length) ** 0.5
     if kind == "satellite" and length > 250 and canvas.chance(0.3):
         peak = canvas.log_uniform(8, 30) / unit_snr
     else:
-        peak = canvas.log_uniform(12 if kind == "satellite" else 20, 120 if canvas.chance(0.6) else 3000) / local_snr
+        peak = (
+            canvas.log_uniform(12 if kind == "satellite" else 20, 120 if canvas.chance(0.6) else 3000)
+            / local_snr
+        )
     scale = 1.0
     if noise is not None:
         cells = (np.clip(points / canvas.shape[::-1], 0, 0.999) * noise.shape[::-1]).astype(int)
@@ -57,7 +62,9 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
 
 def _track(canvas: Canvas, kind: str) -> np.ndarray:
     crosses = canvas.chance({"satellite": 0.55, "meteor": 0.0, "aircraft": 0.3}[kind])
-    length = 3 * canvas.size if crosses else canvas.log_uniform(20 if kind == "satellite" else 45, canvas.size)
+    length = (
+        3 * canvas.size if crosses else canvas.log_uniform(20 if kind == "satellite" else 45, canvas.size)
+    )
     if kind == "satellite" and canvas.chance(0.12):
         length = canvas.log_uniform(19, 70)
     angle = canvas.angle()
@@ -68,7 +75,9 @@ def _track(canvas: Canvas, kind: str) -> np.ndarray:
     aside = bend * along**2 / 2
     if wobbles := canvas.chance(0.08):
         aside += canvas.uniform(0.1, 0.4) * canvas.fwhm * canvas.wander(400, int(length / 60) + 1)
-    points = canvas.place(-0.04) + np.outer(along, heading(angle)) + np.outer(aside, heading(angle + np.pi / 2))
+    points = (
+        canvas.place(-0.04) + np.outer(along, heading(angle)) + np.outer(aside, heading(angle + np.pi / 2))
+    )
     points = points[inside(points, canvas.shape)]
     return resample(points, length_of(points) / (15 if wobbles else 7 if bend else 1) + 1e-6)
 

@@ -29,7 +29,7 @@ class Examples(NamedTuple):
     classes: np.ndarray
 
 
-def collect_examples(source: SceneSource, segmenter: Path | None, scenes: int, seed: int | list[int]) -> Examples:
+def collect_examples(source: SceneSource, segmenter: Path, scenes: int, seed: int | list[int]) -> Examples:
     network, rng = Network(segmenter), np.random.default_rng(seed)
     rows = []
     with thread_pool(1) as pool:

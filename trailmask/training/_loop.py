@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import onnx
 import torch
 from torch import nn
 
@@ -69,7 +70,7 @@ def steps_done(checkpoint: Path) -> int:
 
 
 def export(model: nn.Module, inputs: dict[str, torch.Tensor], free_axes: dict[int, str], path: Path) -> None:
-    """Write a model as ONNX, with its weights under their own names so that `load_weights` can read them."""
+    """Write a model as ONNX, with its weights under their own names so that `restore` can read them."""
     training = any(module.training for module in model.children())
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # the newer exporter can't write opset 17
@@ -90,8 +91,12 @@ def export(model: nn.Module, inputs: dict[str, torch.Tensor], free_axes: dict[in
         temporary.write_bytes(buffer.getvalue())
 
 
-def load_weights(path: Path) -> dict[str, torch.Tensor]:
-    import onnx
-
-    weights = onnx.load(path).graph.initializer
-    return {weight.name: torch.tensor(onnx.numpy_helper.to_array(weight)) for weight in weights}
+def restore(model: nn.Module, path: Path) -> None:
+    """Load the weights of an ONNX file that `export` wrote."""
+    weights = {
+        one.name: torch.tensor(onnx.numpy_helper.to_array(one)) for one in onnx.load(path).graph.initializer
+    }
+    needed = {name: value for name, value in model.state_dict().items() if value.is_floating_point()}
+    if any(name not in weights or weights[name].shape != value.shape for name, value in needed.items()):
+        raise ValueError(f"{path} was not written by 'trailmask train' with this preset")
+    model.load_state_dict(weights, strict=False)

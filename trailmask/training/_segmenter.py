@@ -18,7 +18,7 @@ from trailmask._threads import thread_pool
 from trailmask.detect._network import STRIDE, network_input
 from trailmask.detect._prepare import Level, Pyramid
 from trailmask.detect._refine import line_snr
-from trailmask.training._loop import DEVICE, export, load_weights, optimise, steps_done
+from trailmask.training._loop import DEVICE, export, optimise, restore, steps_done
 from trailmask.training._scenes import SceneSource
 from trailmask.training._unet import PRESETS, UNet
 
@@ -45,7 +45,7 @@ def train_segmenter(
     network = UNet(PRESETS[preset])
     model = nn.Sequential(network, nn.Sigmoid())
     if start is not None:
-        _restore(model, start, preset)
+        restore(model, start)
 
     checkpoint = output.with_suffix(".pt")
     with thread_pool(1) as pool:
@@ -59,14 +59,6 @@ def train_segmenter(
             export(model, {"image": torch.zeros(1, 1, CROP, CROP)}, {2: "height", 3: "width"}, output)
 
         optimise(model, next_loss, steps, rate, checkpoint, save)
-
-
-def _restore(model: nn.Module, path: Path, preset: str) -> None:
-    weights = load_weights(path)
-    needed = {name: value for name, value in model.state_dict().items() if value.is_floating_point()}
-    if any(name not in weights or weights[name].shape != value.shape for name, value in needed.items()):
-        raise ValueError(f"{path} was not written by 'trailmask train' with the preset {preset!r}.")
-    model.load_state_dict(weights, strict=False)
 
 
 def dice_and_cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

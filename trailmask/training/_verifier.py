@@ -12,7 +12,7 @@ from torch.nn import functional
 from trailmask._labels import KINDS
 from trailmask.detect._views import ACROSS, ALONG, CHANNELS, NUMBERS, VIEWS
 from trailmask.training._candidates import FALSE, VIEW_SCALE, Examples
-from trailmask.training._loop import DEVICE, export, optimise, steps_done
+from trailmask.training._loop import DEVICE, export, optimise, restore, steps_done
 from trailmask.training._unet import convolution
 
 BATCH = 64
@@ -45,11 +45,18 @@ class VerifierNet(nn.Module):
         )
 
     def forward(self, views: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
-        maps = self.trunk(views.reshape(-1, CHANNELS, ALONG, ACROSS)).reshape(-1, VIEWS, 48, ALONG // 8, ACROSS // 8)
+        maps = self.trunk(views.reshape(-1, CHANNELS, ALONG, ACROSS)).reshape(
+            -1, VIEWS, 48, ALONG // 8, ACROSS // 8
+        )
         features = [self.numbers(numbers)]
         for view, branch in enumerate(self.branches):
             track = branch(maps[:, view])[..., 0]
-            features += [track[..., :3].mean(2), track[..., 3:-3].mean(2), track[..., -3:].mean(2), track.amax(2)]
+            features += [
+                track[..., :3].mean(2),
+                track[..., 3:-3].mean(2),
+                track[..., -3:].mean(2),
+                track.amax(2),
+            ]
         return self.head(torch.cat(features, 1))
 
 
@@ -63,12 +70,16 @@ class _Probabilities(nn.Module):
         return torch.cat([logits[:, :1].sigmoid(), logits[:, 1:].softmax(1)], 1)
 
 
-def train_verifier(examples: Examples, output: Path, *, steps: int, rate: float, seed: int) -> None:
+def train_verifier(
+    examples: Examples, output: Path, *, steps: int, rate: float, seed: int, start: Path | None = None
+) -> None:
     torch.manual_seed(seed)
     checkpoint = output.with_suffix(".pt")
     rng = np.random.default_rng([seed, steps_done(checkpoint)])
     network = VerifierNet()
     model = _Probabilities(network)
+    if start is not None:
+        restore(model, start)
 
     def next_loss() -> torch.Tensor:
         chosen = rng.integers(len(examples.classes), size=BATCH)

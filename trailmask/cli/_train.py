@@ -1,0 +1,69 @@
+"""Train the networks, or fine-tune the bundled ones on a labelled folder."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from trailmask._extras import require
+from trailmask.cli._options import add_threads, positive
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", type=Path, help="labelled frames, to mix with simulated ones")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="FOLDER", help="for the ONNX files"
+    )
+    parser.add_argument(
+        "--fine-tune", action="store_true", help="start from the bundled networks, and be brief"
+    )
+    parser.add_argument(
+        "--start", type=Path, metavar="FOLDER", help="start from the networks of an earlier run"
+    )
+    parser.add_argument(
+        "--preset", choices=["slim", "wide", "paper"], help="the segmenter's size (default: slim)"
+    )
+    parser.add_argument("--steps", type=int, help="of the segmenter; 0 leaves it as it starts")
+    parser.add_argument("--scenes", type=positive, help="in which to collect the verifier's candidates")
+    parser.add_argument("--verifier-steps", type=int, help="0 leaves the verifier as it starts")
+    parser.add_argument(
+        "--rate", type=float, help="the segmenter's peak learning rate; the verifier's is half"
+    )
+    parser.add_argument("--seed", type=int)
+    parser.add_argument(
+        "--hold-out",
+        nargs="*",
+        metavar="SETUP",
+        help="setups to judge on (default: one in five, if there are three)",
+    )
+    add_threads(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for module in ("torch", "onnx"):
+        require(module, "train")
+    from trailmask.detect._network import MODELS
+    from trailmask.labelled._folder import labelled_frames
+    from trailmask.labelled._score import evaluate
+    from trailmask.training._run import FINE_TUNING, FROM_NOTHING, check_output, split_by_setup, train
+
+    if arguments.fine_tune and arguments.folder is None:
+        raise ValueError("--fine-tune needs a labelled folder")
+    plan = replace(FINE_TUNING, start=MODELS) if arguments.fine_tune else FROM_NOTHING
+    names = ("start", "preset", "steps", "scenes", "verifier_steps", "rate", "seed")
+    plan = replace(plan, **{name: value for name in names if (value := getattr(arguments, name)) is not None})
+    check_output(arguments.output)
+    frames = list(labelled_frames(arguments.folder)) if arguments.folder else []
+    frames, held_out = split_by_setup(frames, arguments.hold_out)
+    print(f"{len(frames)} real frames to train on, {sum(bool(frame.trails) for frame in frames)} with trails")
+
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("trailmask").setLevel(logging.INFO)
+    train(frames, arguments.output, plan, arguments.threads)
+    for title, model in [("bundled", None), ("new", arguments.output)] if held_out else []:
+        print(f"\nThe {title} networks, on the held-out setups:")
+        evaluate(held_out, model, arguments.threads).pprint_all(align=["<", *">>>>>"])
+    print(f"Use the new networks with --model {arguments.output}")
+    return 0

@@ -1,0 +1,81 @@
+"""The unit, WCS and remaining cards of an image HDU."""
+
+from __future__ import annotations
+
+import re
+import warnings
+
+from astropy import units as u
+from astropy.io import fits
+from astropy.wcs import WCS
+
+_UNIT_WORDS = {
+    r"adus?|dn|counts?|data ?(value|number)s?": "adu",
+    r"electrons?|e-?": "electron",
+    r"s|sec|seconds?": "s",
+}
+_WCS_CARDS = re.compile(
+    r"(CTYPE|CUNIT|CRVAL|CRPIX|CDELT|CROTA)\d|(CD|PC|PV|PS)\d+_\d+|[AB]P?_(\d+_\d+|ORDER|DMAX)|WCSAXES|L(ON|AT)POLE"
+    r"|(CPDIS|CPERR|D2IMDIS|D2IMERR|DP|D2IM)\d.*|AMD[XY]\d+|PPO\d|CNPIX\d"
+)
+_STORAGE_CARDS = (
+    "BSCALE",
+    "BZERO",
+    "BLANK",
+    "CHECKSUM",
+    "DATASUM",
+    "EXTNAME",
+    "EXTVER",
+    "NEXTEND",
+    "INHERIT",
+)
+
+
+def full_header(hdus: fits.HDUList, index: int) -> fits.Header:
+    """An HDU's cards and the primary's, mended so that they can be written, less those about storage."""
+    header = hdus[index].header.copy(strip=True)
+    if index:
+        inherited = hdus[0].header.copy(strip=True)
+        # Another image's pixel grid and unit don't apply to this one.
+        own = [key for key in inherited if hdus[0].shape and (key == "BUNIT" or _WCS_CARDS.fullmatch(key))]
+        header.extend([card for card in inherited.cards if card.keyword not in own], unique=True)
+    mended = fits.Header()
+    for card in header.cards:
+        try:
+            card.verify("silentfix")
+        except (fits.VerifyError, ValueError):
+            card = fits.Card("COMMENT", re.sub(r"[^ -~]", "?", str(card._image)).rstrip())
+        if card.keyword not in _STORAGE_CARDS:
+            mended.append(fits.Card.fromstring(card.image), end=True)
+    return mended
+
+
+def unit_of(header: fits.Header) -> u.UnitBase:
+    """The unit in BUNIT, in any usual spelling, or else adu."""
+    text = str(header.get("BUNIT") or "").strip()
+    words = [word.strip() for word in text.lower().split("/")]
+    for pattern, name in _UNIT_WORDS.items():
+        words = [name if re.fullmatch(pattern, word) else word for word in words]
+    for spelling in (text, "/".join(words)) if text else ():
+        unit = u.Unit(spelling, parse_strict="silent")
+        if not isinstance(unit, u.UnrecognizedUnit):
+            return unit
+    return u.adu
+
+
+def take_wcs(header: fits.Header, hdus: fits.HDUList, ndim: int) -> WCS | None:
+    """Move the WCS out of a header, as CCDData expects: cards left there would go stale in a slice."""
+    if "CTYPE1" not in header and "PLTRAH" not in header:
+        return None
+    try:
+        wcs = WCS(header, hdus, naxis=2)
+        if ndim == 3 and not wcs.has_distortion:
+            wcs = wcs.sub([1, 2, 0])
+    except (ValueError, KeyError, MemoryError) as error:
+        warnings.warn(f"The header's WCS can't be used: {error}", stacklevel=4)
+        return None
+    if not wcs.has_celestial:
+        return None
+    for key in {key for key in header if _WCS_CARDS.fullmatch(key)}:
+        header.remove(key, remove_all=True)
+    return wcs

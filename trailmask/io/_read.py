@@ -1,0 +1,140 @@
+"""Read a frame, with the masks that were written for it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from astropy import nddata
+from astropy.io import fits
+
+from trailmask._bits import BIT_CARD, COUNT_CARD, DEFAULT_BIT, check_bit, is_bitmask, new_flags
+from trailmask._ccddata import FlaggedCCDData
+from trailmask._pixels import frame_shape, on_every_plane
+from trailmask._trails import Trails
+from trailmask.io._extensions import own_extension, squeezed, stored_mask, trails_in
+from trailmask.io._fits_file import open_fits
+from trailmask.io._hdus import HduKey, choose, companion
+from trailmask.io._header import full_header, take_wcs, unit_of
+from trailmask.io._names import is_picture
+from trailmask.io._pictures import read_picture
+
+_UNCERTAINTIES = {kind.__name__: kind for kind in (nddata.VarianceUncertainty, nddata.InverseVariance)}
+
+
+def read(path: str | os.PathLike, hdu: HduKey | None = None) -> FlaggedCCDData:
+    """Read a frame, with its mask, flags, uncertainty and WCS.
+
+    Unlike `astropy.nddata.CCDData.read`, it finds the image in any HDU, takes the usual spellings of
+    ``BUNIT`` (falling back to adu), and pairs each image of a mosaic with its own mask.
+
+    Parameters
+    ----------
+    path : path-like
+        A FITS file (also ``.fz``, ``.gz`` or ``.bz2``), or a TIFF, PNG or JPEG picture.
+    hdu : int, str or tuple, optional
+        The image's index, name, or name and version. The default is the first science image.
+
+    Returns
+    -------
+    `FlaggedCCDData`
+        Colour planes come first. No frame is ever flipped.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or has no such image. The message names the file and the cause.
+    """
+    path = Path(path)
+    with _naming(path):
+        if is_picture(path):
+            return FlaggedCCDData(read_picture(path), unit="adu", meta=fits.Header())
+        with open_fits(path) as file:
+            index = choose(file.hdus, None if hdu is None else [hdu])[0]
+            ccd = read_image(file.hdus, index, stored_mask(file.hdus, index))
+            _add_uncertainty(ccd, file.hdus, index)
+            _add_trail_bit(ccd, file.hdus, index)
+            return ccd
+
+
+def read_trails(path: str | os.PathLike, hdu: HduKey | None = None) -> Trails:
+    """Read the trails that ``trailmask mask`` stored in a file.
+
+    Parameters
+    ----------
+    path : path-like
+        A file written by ``trailmask mask``.
+    hdu : int, str or tuple, optional
+        The image whose trails to read, as for `read`.
+
+    Returns
+    -------
+    `Trails`
+    """
+    with _naming(path), open_fits(Path(path)) as file:
+        index = choose(file.hdus, None if hdu is None else [hdu])[0]
+        if (table := own_extension(file.hdus, "TRAILS", index)) is None:
+            raise ValueError("it has no TRAILS extension; run 'trailmask mask' on it first")
+        return trails_in(table, take_wcs(full_header(file.hdus, index), file.hdus, 2))
+
+
+def read_image(hdus: fits.HDUList, index: int, mask: np.ndarray | None) -> FlaggedCCDData:
+    """One image HDU with its own flags and the given mask."""
+    hdu = hdus[index]
+    shape = squeezed(hdu.shape)
+    frame_shape(shape)
+    blank, zero = hdu.header.get("BLANK"), hdu.header.get("BZERO", 0)
+    try:
+        data = hdu.data.reshape(shape)
+    except Exception as error:  # astropy's decompression errors have no public class
+        raise ValueError(f"the pixels of HDU {index} are truncated or corrupt: {error}") from error
+    if mask is not None:
+        mask = mask.reshape(shape) != 0
+    if isinstance(blank, int) and data.dtype.kind in "iu":  # astropy turns all other blanks to NaN
+        mask = (data == blank + int(zero)) | (False if mask is None else mask)
+    header, flags = full_header(hdus, index), companion(hdus, "FLAGS", index)
+    return FlaggedCCDData(
+        data,
+        unit=unit_of(header),
+        wcs=take_wcs(header, hdus, data.ndim),
+        meta=header,
+        mask=mask,
+        flags=flags.data.reshape(shape)
+        if flags is not None and flags.is_image and flags.shape == hdu.shape
+        else None,
+    )
+
+
+def _add_uncertainty(ccd: FlaggedCCDData, hdus: fits.HDUList, index: int) -> None:
+    for name in ("UNCERT", "ERR"):
+        hdu = companion(hdus, name, index)
+        if hdu is not None and hdu.is_image and hdu.shape == hdus[index].shape:
+            kind = _UNCERTAINTIES.get(hdu.header.get("UTYPE"), nddata.StdDevUncertainty)
+            ccd.uncertainty = kind(hdu.data.reshape(ccd.shape), copy=False)
+            return
+
+
+def _add_trail_bit(ccd: FlaggedCCDData, hdus: fits.HDUList, index: int) -> None:
+    trail, table = (own_extension(hdus, name, index) for name in ("TRAILMASK", "TRAILS"))
+    if table is not None:
+        ccd.meta[COUNT_CARD] = table.header["NAXIS2"]
+    if trail is None:
+        return
+    bit = ccd.meta.get(BIT_CARD) or trail.header.get(BIT_CARD)
+    if ccd.flags is None:
+        bit = bit or DEFAULT_BIT
+        ccd.flags = new_flags(ccd.shape, bit)
+    if bit and is_bitmask(ccd.flags):
+        ccd.flags[on_every_plane(trail.data != 0, ccd.shape)] |= check_bit(bit, ccd.flags.dtype)
+        ccd.meta[BIT_CARD] = bit
+
+
+@contextmanager
+def _naming(path: str | os.PathLike) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error

@@ -1,0 +1,120 @@
+"""Trails as DS9 regions: each is a chain of lines, tagged with its number, width and kind."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trailmask._extras import require
+from trailmask._geometry import length_of
+from trailmask._labels import KINDS, Label
+from trailmask._trails import Trails
+from trailmask.io._atomic import atomic_path
+
+_TOUCHING = 4.0  # pixels between the ends of two untagged lines that make one trail
+
+
+@dataclass
+class Drawing:
+    """What a region file shows. A label's width is NaN where the file gives none."""
+
+    trails: list[Label] = field(default_factory=list)
+    ignore: list[Label] = field(default_factory=list)
+    outlines: list[np.ndarray] = field(default_factory=list)
+
+
+def trails_to_regions(trails: Trails) -> Any:
+    regions = require("regions", "all")
+    lines = []
+    for number, trail in enumerate(trails, 1):
+        tags = [f"trail={number}", f"width={trail.width:.1f}", f"kind={trail.kind}"]
+        corners = [regions.PixCoord(*point) for point in trail.points.tolist()]
+        for i, ends in enumerate(zip(corners, corners[1:])):
+            meta = {"tag": tags} | ({"text": trail.kind} if i == (len(corners) - 1) // 2 else {})
+            lines.append(regions.LinePixelRegion(*ends, meta=regions.RegionMeta(meta)))
+    return regions.Regions(lines)
+
+
+def write_regions(trails: Trails, path: Path) -> None:
+    text = trails.to_regions().serialize(format="ds9", precision=2) or "# Region file format: DS9\nimage\n"
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, "utf-8")
+
+
+def read_regions(path: Path, frame: Any) -> Drawing:
+    """The trails drawn on `frame`, whose WCS places regions given on the sky."""
+    regions = require("regions", "all")
+    text = path.read_text("utf-8-sig")
+    # DS9 saves in "physical" coordinates by default, which are the image's unless the header shifts them.
+    text, physical = re.subn(r"(?im)^\s*physical\b", "image", text)
+    if physical and any(
+        frame.meta.get(card, same) != same for card, same in [("LTV1", 0), ("LTV2", 0), ("LTM1_1", 1)]
+    ):
+        raise ValueError(
+            f"{path}: physical coordinates differ from this image's; save it in image coordinates"
+        )
+    try:
+        with warnings.catch_warnings(action="error"):  # the parser skips what it doesn't understand
+            shapes = regions.Regions.parse(text, format="ds9")
+    except (Warning, ValueError, TypeError, IndexError) as error:
+        raise ValueError(f"{path}: not a DS9 region file that can be read whole: {error}") from error
+
+    drawing, chains = Drawing(), defaultdict(list)
+    for shape in shapes:
+        tags = dict(tag.lower().replace(" ", "").partition("=")[::2] for tag in shape.meta.get("tag", []))
+        if isinstance(shape, regions.SkyRegion):
+            if frame.wcs is None:
+                raise ValueError(f"{path}: its regions are on the sky, but the frame has no WCS")
+            shape = shape.to_pixel(frame.wcs.celestial)
+        if isinstance(shape, regions.LinePixelRegion):
+            chains[tags.get("trail"), "ignore" in tags].append(
+                (np.array([shape.start.xy, shape.end.xy]), tags)
+            )
+        elif isinstance(shape, regions.PolygonPixelRegion):
+            drawing.outlines.append(np.column_stack(shape.vertices.xy))
+        elif isinstance(shape, regions.RectanglePixelRegion):
+            drawing.outlines.append(shape.corners)
+        elif not isinstance(shape, regions.TextPixelRegion):
+            raise ValueError(f"{path}: got a {type(shape).__name__}; draw trails as lines, boxes or polygons")
+    for (number, ignored), lines in chains.items():
+        for points, tags in _chained(lines, _TOUCHING if number is None else 5 * _TOUCHING):
+            (drawing.ignore if ignored else drawing.trails).append(_label(points, tags, path))
+    return drawing
+
+
+def _chained(lines: list[tuple[np.ndarray, dict]], reach: float) -> list[tuple[np.ndarray, dict]]:
+    """Join lines that meet end to end and carry on in about the same direction."""
+    waiting, chains = [(points, tags) for points, tags in lines if length_of(points)], []
+    while waiting:
+        points, tags = waiting.pop(0)
+        joins = (
+            (i, first, second)
+            for i, (other, _) in enumerate(waiting)
+            for second_way in (other, other[::-1])
+            for first, second in ((points, second_way), (second_way, points))
+            if np.hypot(*(first[-1] - second[0])) <= reach
+            and (first[-1] - first[-2]) @ (second[1] - second[0]) > 0
+        )
+        if (join := next(joins, None)) is None:
+            chains.append((points, tags))
+        else:
+            i, first, second = join
+            waiting[i] = np.concatenate([first, second[1:]]), waiting[i][1] | tags
+    return chains
+
+
+def _label(points: np.ndarray, tags: dict, path: Path) -> Label:
+    width, kind = tags.get("width", ""), tags.get("kind", "unknown")
+    if width and not (re.fullmatch(r"\d*\.?\d+", width) and float(width) > 0):
+        raise ValueError(
+            f"{path}: got the tag width={width}; expected a positive number of pixels, as in width=6.5"
+        )
+    if kind not in (*KINDS, "unknown"):
+        raise ValueError(f"{path}: got the tag kind={kind}; expected one of {', '.join(KINDS)}")
+    return Label(points, float(width or "nan"), kind if kind in KINDS else None)

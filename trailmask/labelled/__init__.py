@@ -1,0 +1,1 @@
+"""Folders of frames with known trails: reading them, and scoring the detector on them."""

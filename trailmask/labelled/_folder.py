@@ -1,0 +1,74 @@
+"""Read a labelled folder. ``docs/adapting.rst`` describes its layout."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from trailmask._bits import bad_pixels
+from trailmask._labels import Label, LabelledFrame
+from trailmask._pixels import grey_pixels
+from trailmask.detect._prepare import Pyramid
+from trailmask.detect._profile import measure
+from trailmask.detect._refine import refine
+from trailmask.detect._track import Track
+from trailmask.io._names import bare_name, frames_in
+from trailmask.io._read import read
+from trailmask.io._regions import Drawing, read_regions
+from trailmask.labelled._outlines import add_outlines
+
+_USUAL_WIDTH = 8.0
+
+
+def labelled_frames(folder: Path) -> Iterator[LabelledFrame]:
+    """Yield each frame under `folder`. Its setup is the subfolder that it lies in."""
+    if not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is not a folder")
+    paths = frames_in(folder, recursive=True)
+    if not paths:
+        raise ValueError(f"{folder} holds no frames")
+    outlines = {
+        listing.parent / name: polygons
+        for listing in folder.rglob("polygons.json")
+        for name, polygons in json.loads(listing.read_bytes()).items()
+    }
+    region_files = {path: _region_file(path) for path in paths}
+    # A misnamed label would silently turn its trails into sky.
+    if strays := {*folder.rglob("[!.]*.[rR][eE][gG]"), *outlines} - {*region_files.values(), *paths}:
+        raise ValueError(f"{min(strays)} belongs to no frame; name each region file after its frame")
+    for path, region_file in region_files.items():
+        ccd = read(path)
+        name = path.relative_to(folder)
+        setup = name.parts[0] if len(name.parts) > 1 else folder.resolve().name
+        frame = LabelledFrame(
+            grey_pixels(ccd.data, bad_pixels(ccd, ccd.mask)), name=name.as_posix(), setup=setup
+        )
+        drawing = read_regions(region_file, ccd) if region_file else Drawing()
+        frame.trails += [_with_width(label, frame.data) for label in drawing.trails]
+        frame.ignore += [
+            replace(label, width=np.nan_to_num(label.width, nan=_USUAL_WIDTH)) for label in drawing.ignore
+        ]
+        if polygons := drawing.outlines + outlines.get(path, []):
+            add_outlines(frame, polygons)
+        yield frame
+
+
+def _region_file(path: Path) -> Path | None:
+    names = [stem + suffix for stem in (path.name, bare_name(path)) for suffix in (".reg", ".REG")]
+    return next((file for name in names if (file := path.with_name(name)).exists()), None)
+
+
+def _with_width(label: Label, grey: np.ndarray) -> Label:
+    """A label that was drawn as a bare line gets the width that its mask would have."""
+    if not np.isnan(label.width):
+        return label
+    pyramid = Pyramid(grey)
+    track = refine(
+        Track(label.points, 4.0, 2), pyramid[2], pyramid[2].significance, slack=2.5, keep_ends=True
+    )
+    profile = track and measure(track, pyramid)
+    return replace(label, width=2 * float(np.median(profile.reach)) if profile else _USUAL_WIDTH)

@@ -1,0 +1,106 @@
+"""Train both networks, from nothing or from the bundled ones."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from trailmask._labels import LabelledFrame
+from trailmask._threads import available_cores
+from trailmask.detect._network import model_files
+from trailmask.training._candidates import Examples, collect_examples
+from trailmask.training._scenes import SceneSource
+from trailmask.training._segmenter import train_segmenter
+from trailmask.training._verifier import train_verifier
+
+log = logging.getLogger("trailmask")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How long and how hard to train. A step count of 0 leaves that network as it starts."""
+
+    steps: int
+    scenes: int
+    verifier_steps: int
+    rate: float
+    real_share: float
+    start: Path | None = None
+    preset: str = "slim"
+    seed: int = 0
+
+
+FROM_NOTHING = Plan(steps=45_000, scenes=20_000, verifier_steps=20_000, rate=4e-3, real_share=0.45)
+FINE_TUNING = Plan(steps=1500, scenes=1000, verifier_steps=800, rate=3e-4, real_share=0.6)
+
+
+def split_by_setup(frames: list[LabelledFrame], held_out: list[str] | None) -> tuple[list, list]:
+    """Frames to train on, and frames to judge on. Frames of one setup are too alike to be on both sides."""
+    setups = sorted({frame.setup for frame in frames})
+    if held_out is None:
+        held_out = setups[2::5]
+    if unknown := set(held_out) - set(setups):
+        raise ValueError(f"there is no setup {min(unknown)!r}; the folder has {', '.join(setups) or 'none'}")
+    if setups and set(held_out) == set(setups):
+        raise ValueError("every setup is held out, so none is left to train on")
+    return [f for f in frames if f.setup not in held_out], [f for f in frames if f.setup in held_out]
+
+
+def check_output(output: Path) -> None:
+    """Refuse a folder that holds a finished model."""
+    if (
+        output.is_dir()
+        and all(path.exists() for path in model_files(output))
+        and not any(output.glob("*.pt"))
+    ):
+        raise FileExistsError(f"{output} already holds trained networks; name another folder")
+
+
+def train(frames: list[LabelledFrame], output: Path, plan: Plan, threads: int | None) -> None:
+    """Write both networks into the folder `output`, going on from a stopped run if there is one."""
+    threads = threads or available_cores()
+    torch.set_num_threads(max(1, threads - 1))  # one thread draws the scenes
+    output.mkdir(parents=True, exist_ok=True)
+    segmenter, verifier = model_files(output)
+    first_segmenter, first_verifier = model_files(plan.start) if plan.start else (None, None)
+    source = SceneSource(frames, plan.real_share)
+
+    if not plan.steps:
+        shutil.copyfile(model_files(plan.start)[0], segmenter)
+    elif not segmenter.exists() or segmenter.with_suffix(".pt").exists():
+        log.info("training the segmenter")
+        train_segmenter(
+            source,
+            segmenter,
+            preset=plan.preset,
+            steps=plan.steps,
+            rate=plan.rate,
+            seed=plan.seed,
+            start=first_segmenter,
+        )
+    if not plan.verifier_steps:
+        shutil.copyfile(model_files(plan.start)[1], verifier)
+        return
+    log.info("collecting candidates from %d scenes", plan.scenes)
+    collect = partial(collect_examples, source, segmenter, -(-plan.scenes // threads))
+    with ProcessPoolExecutor(threads, get_context("spawn")) as pool:
+        parts = list(pool.map(collect, [[plan.seed, part] for part in range(threads)]))
+    examples = Examples(*map(np.concatenate, zip(*parts)))
+    log.info("training the verifier on %d candidates", len(examples.classes))
+    torch.set_num_threads(threads)
+    train_verifier(
+        examples,
+        verifier,
+        steps=plan.verifier_steps,
+        rate=plan.rate / 2,
+        seed=plan.seed,
+        start=first_verifier,
+    )
