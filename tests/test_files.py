@@ -210,9 +210,10 @@ def test_units(tmp_path, text, unit):
     assert trailmask.read(write(tmp_path / "a.fits", np.zeros((4, 4)), BUNIT=text)).unit == u.Unit(unit)
 
 
-def test_blank_pixels_are_masked(tmp_path):
+def test_blank_pixels_are_nan(tmp_path):
     data = np.arange(16, dtype="u2").reshape(4, 4)
-    assert np.flatnonzero(trailmask.read(write(tmp_path / "a.fits", data, BLANK=5 - 32768)).mask) == [5]
+    ccd = trailmask.read(write(tmp_path / "a.fits", data, BLANK=5 - 32768))
+    assert np.flatnonzero(np.isnan(ccd.data)) == [5]
 
 
 def test_newer_format_is_refused(tmp_path, frame):

@@ -35,7 +35,7 @@ def test_everything_survives_and_nothing_is_shared(ccd):
         np.testing.assert_array_equal(result.data, before.data)
         np.testing.assert_array_equal(result.uncertainty.array, before.uncertainty.array)
         assert result.unit == u.adu
-        assert result.wcs.wcs.compare(before.wcs.wcs)
+        assert result.wcs.to_header() == before.wcs.to_header()
         assert result.uncertainty.parent_nddata is result
     assert ccd.header == before.header
     assert ccd.flags is None

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from regions import Regions
 
-_SLIVER = 1.5  # pixels this near to two trails are masked, or a shallow crossing would leave islands
+_SLIVER = 2.5  # a narrower gap between two trails is masked, or a shallow crossing would leave islands
+_STEPS = 100  # to a pixel
 
 
 class Trails(Sequence):
@@ -76,12 +77,13 @@ class Trails(Sequence):
 
     def to_mask(self) -> np.ndarray:
         """Return a 2-D boolean array that is `True` on every trail."""
-        mask, near = np.zeros(self.shape, bool), np.zeros(self.shape, bool)
+        mask, nearness = np.zeros(self.shape, bool), np.zeros(self.shape, np.uint8)
         for trail in self:
             rows, columns, outside = trail._pixels(_SLIVER)
-            masked = (outside <= 0) | near[rows, columns]
+            earlier = nearness[rows, columns]
+            masked = outside * _STEPS <= earlier
             mask[rows[masked], columns[masked]] = True
-            near[rows, columns] = True
+            nearness[rows, columns] = np.maximum(earlier, (_SLIVER - outside.clip(0)) * _STEPS)
         return mask
 
     def to_table(self) -> Table:

@@ -97,12 +97,13 @@ def _follow(
 ) -> list[Track]:
     """Fit the peaks to `image`, erasing each from `searched`, until `patience` have come to nothing."""
     tracks: list[Track] = []
+    side = 0.7 * min(image.shape) * level.factor
     for tries, (snr, line) in enumerate(_unexplained(peaks, searched, searched.copy())):
         if tries == _MOST_TRACKS or (tries - len(tracks) >= patience and snr < LEAST_SNR + 1):
             break
         guess = replace(blank, points=level.to_frame(line))
         track = refine(guess, level, image, slack=2.0 + slack, keep_ends=False)
-        if track is not None and track.snr >= LEAST_SNR and track.length > 8 * track.fwhm + 30:
+        if track is not None and track.snr >= LEAST_SNR and track.length > min(8 * track.fwhm + 30, side):
             tracks.append(track)
             _erase(searched, level, track)
         else:

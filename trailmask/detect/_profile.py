@@ -17,6 +17,7 @@ NOISE_SHARE = 0.25
 PEAK_SHARE = 0.1
 WIDEST = 6  # the most that a mask reaches from the centre line, in FWHM
 _FLANK = 0.7  # the part of a strip past this share of its half-width is sky
+_SHAPE_ERROR = 0.01  # of interpolation and of the model
 _MIDDLE_RANKS = np.linspace(0.15, 0.85, 15)
 
 
@@ -46,7 +47,7 @@ def measure(track: Track, pyramid: Pyramid) -> Profile | None:
         if good.sum() < 9 or not good[np.abs(across) < track.fwhm].any():
             return None
         error = max(scatter(chunks[:, np.abs(across) > _FLANK * half_width]), 1e-3) / np.sqrt(len(chunks))
-        section, peak, centre, sky, peak_error = _fit(across[good], observed[good], error, track.fwhm)
+        section, peak, centre, sky, response = _fit(across[good], observed[good], error, track.fwhm)
         floor = min(NOISE_SHARE, PEAK_SHARE * peak)
         reach = float(section.reach(floor / peak))
         if min(reach, WIDEST * section.fwhm) < _FLANK * half_width:
@@ -70,7 +71,9 @@ def measure(track: Track, pyramid: Pyramid) -> Profile | None:
     extra = section.reach(floor / peak / np.maximum(heights / 1.5, 1)) - reach
     reaches = np.clip((left + right) / 2 + extra, 1.0, cap)
     points = track.points + (centre + (right - left) / 2) * normals_of(track.points)
-    capped = bool(reach + extra.max() > cap)
+    beyond = np.abs(np.abs(across) - cap) < section.fwhm
+    capped = bool(reach + extra.max() > cap or (beyond.any() and observed[beyond].mean() > floor + 3 * error))
+    peak_error = np.hypot(_error_of_mean(np.nan_to_num(chunks[:, good]) @ response), _SHAPE_ERROR * peak)
     return Profile(
         points, section, reaches, capped, light * noise, light_error * noise, peak * noise, peak_error * noise
     )
@@ -112,8 +115,8 @@ def _above_sky(chunks: np.ndarray, across: np.ndarray) -> np.ndarray:
 
 def _fit(
     across: np.ndarray, observed: np.ndarray, error: float, fwhm: float
-) -> tuple[CrossSection, float, float, np.ndarray, float]:
-    """The shape, peak and centre of a cross-section, the sky under it, and the error of the peak."""
+) -> tuple[CrossSection, float, float, np.ndarray, np.ndarray]:
+    """The shape, peak and centre of a cross-section, the sky under it, and each sample's pull on the peak."""
     top = max(float(observed[np.abs(across) <= fwhm].max()), error)
     # The model is good to a few percent at best, and a mask's edge depends on the wings, not the core.
     errors = np.hypot(error * 1.5, 0.03 * ndimage.maximum_filter1d(np.abs(observed), 3))
@@ -139,7 +142,7 @@ def _fit(
         max_nfev=30,
     )
     section, peak, centre, sky = unpack(fit.x)
-    return section, peak, centre, sky, peak * float(np.sqrt(np.linalg.pinv(fit.jac.T @ fit.jac)[0, 0]))
+    return section, peak, centre, sky, peak * np.linalg.pinv(fit.jac)[0, : len(errors)] / errors
 
 
 def _other_lights(across: np.ndarray, excess: np.ndarray, floor: float, track: Track) -> float:
@@ -165,8 +168,15 @@ def _light_curve(
     if good.sum() < 2:
         return np.zeros(len(light)), np.inf
     light = np.interp(np.arange(len(light)), np.flatnonzero(good), light[good])
-    noise = scatter(np.diff(light[good])) / np.sqrt(2)
+    error = _error_of_mean(light[good])
+    noise = error * np.sqrt(good.sum())
     # A star on the track, or in a flank, shows in one or two chunks only.
     smooth = ndimage.median_filter(light, 5, mode="mirror")
     light = np.where(np.abs(light - smooth) > 3 * noise + 0.1 * np.abs(smooth), smooth, light)
-    return light, max(noise, 1e-6) / np.sqrt(good.sum())
+    unseen = abs(1 - seen.sum() * (across[1] - across[0]) / area) + _SHAPE_ERROR
+    return light, max(float(np.hypot(error, 0.5 * unseen * light.mean())), 1e-6)
+
+
+def _error_of_mean(values: np.ndarray) -> float:
+    """From the steps between neighbours, so that a trail's own slow changes don't count as noise."""
+    return 1.1 * scatter(np.diff(values)) / np.sqrt(2 * len(values))

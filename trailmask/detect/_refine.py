@@ -10,16 +10,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from trailmask._geometry import inside, length_of, normals_of, points_at
+from trailmask._geometry import length_of, normals_of, points_at
 from trailmask.detect._curves import fit_curve
+from trailmask.detect._ends import find_ends
 from trailmask.detect._prepare import Level
-from trailmask.detect._track import Track, mean_of_chunks, median, offsets, scatter, straighten
+from trailmask.detect._track import Track, mean_of_chunks, median, offsets, ridge_kernel, scatter, straighten
 
 _NARROWEST = 1.4
 _WIDTH_STEPS = 2 ** np.arange(-1.5, 1.6, 0.25)
-_DASH_SPAN = 14  # in FWHM
-_TRIM_ODDS = 10
-_EDGE_ODDS = 3.5  # log-likelihood by which an end inside the frame must beat one at its edge
 
 
 def refine(track: Track, level: Level, image: np.ndarray, *, slack: float, keep_ends: bool) -> Track | None:
@@ -28,16 +26,16 @@ def refine(track: Track, level: Level, image: np.ndarray, *, slack: float, keep_
     With `keep_ends` the track shrinks only on strong evidence, which keeps a dashed trail whole.
     """
     points, fwhm = level.from_frame(track.points), max(track.fwhm / level.factor, _NARROWEST)
-    for _ in range(5):
-        before = length_of(points)
-        if before < 4:
-            return None
-        points, fwhm = _centre(image, points, fwhm, slack)
-        points = _find_ends(image, points, fwhm, keep_ends)
-        if abs(length_of(points) - before) < 0.04 * before + 2:
-            break
     if length_of(points) < 4:
         return None
+    for _ in range(5):
+        before, guess = length_of(points), fwhm
+        points, fwhm = _centre(image, points, fwhm, slack)
+        if (stretch := find_ends(image, points, fwhm, keep_ends)) is None:
+            return None
+        points = stretch
+        if abs(length_of(points) - before) < 0.04 * before + 2 and 0.6 < fwhm / guess < 1.7:
+            break
     snr = line_snr(image, points, fwhm)
     return replace(track, points=level.to_frame(points), fwhm=fwhm * level.factor, snr=snr)
 
@@ -80,14 +78,6 @@ def _steps(points: np.ndarray) -> np.ndarray:
     return np.linspace(0, length, int(length) + 1)
 
 
-def _ridge_kernel(fwhm: float) -> np.ndarray:
-    """Weights that give the peak of a Gaussian ridge, and 0 on a level or sloping sky."""
-    x = offsets(3 * fwhm, 1)
-    ridge = np.exp(-2.773 * (x / fwhm) ** 2)
-    kernel = ridge - ridge.mean()
-    return (kernel / (kernel @ ridge)).astype(np.float32)
-
-
 def _filter(strip: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     bad = np.isnan(strip)
     result = cv2.sepFilter2D(np.where(bad, 0, strip), -1, kernel, np.ones(1, np.float32))
@@ -105,7 +95,7 @@ def _centre(image: np.ndarray, points: np.ndarray, fwhm: float, slack: float) ->
     strip = straighten(image, points, along, across)
     core = median(np.fmax.reduce(strip[:, np.abs(across) <= slack], axis=1, initial=0))
     chunks = np.nan_to_num(mean_of_chunks(np.clip(strip, -4, 0.5 + 1.7 * core), count))
-    heights = _filter(chunks, _ridge_kernel(fwhm / step))
+    heights = _filter(chunks, ridge_kernel(fwhm / step))
 
     # The best straight shift first: single chunks of a faint trail show nothing.
     share = (np.arange(count) + 0.5) / count
@@ -159,93 +149,3 @@ def _best_width(profile: np.ndarray, step: float, guess: float) -> float:
     ridges = np.exp(-2.773 * ((np.arange(len(profile)) - len(profile) // 2) * step / widths[:, None]) ** 2)
     ridges -= ridges.mean(axis=1, keepdims=True)
     return float(widths[np.argmax(ridges @ profile / np.linalg.norm(ridges, axis=1))])
-
-
-def _find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: bool) -> np.ndarray:
-    """The likeliest stretch of the line, carried on past both ends, that holds the trail."""
-    length = length_of(points)
-    extra = int(max(40, length * (1 if len(points) == 2 else 0.25)))
-    line = _carried_on(points, extra)
-    along = np.arange(0, length_of(line))
-    centres = points_at(line, along)
-    first, last = (int(np.argmin(np.hypot(*(centres - end).T))) for end in points[[0, -1]])
-    # Only the unbroken run inside the frame counts.
-    outside = np.flatnonzero(~inside(centres, image.shape))
-    middle = (first + last) // 2
-    low, high = (
-        outside[outside <= middle].max(initial=-1) + 1,
-        outside[outside >= middle].min(initial=len(along)),
-    )
-    first, last = max(first, low) - low, min(last, high - 1) - low
-    if last - first < 3:
-        return points[[0, 0]]
-    at_edge = low > 0, high < len(along)
-    along = along[low:high]
-
-    step = max(1.0, fwhm / 3)
-    kernel = _ridge_kernel(fwhm / step)
-    strip = np.nan_to_num(straighten(image, line, along, offsets(len(kernel) // 2, 1) * step))
-    blank = strip[:, len(kernel) // 2] == 0
-    # A star beside the trail must not darken it.
-    strip = np.where(kernel < 0, np.minimum(strip, 2.5 + np.maximum(median(strip), 0)[:, None]), strip)
-    height = strip @ kernel / np.linalg.norm(kernel)
-
-    own = height[first : last + 1]
-    typical = float(np.clip(own, -3, 3 + 2 * abs(median(own))).mean())
-    if typical * np.sqrt(len(own)) < 2:
-        return points[[0, 0]]
-    # A bright trail is followed far down as it fades, and no star may count for more than the trail.
-    bar = max(min(typical / 2, 0.9), 0.02 * typical)
-    gain = np.clip(height - bar, -bar - 2.5, max(1.2 * bar, 2.5 - 1.5 * bar))
-    gain[blank] = -0.05 * bar
-    total = np.r_[0, np.cumsum(gain)] * 2 * bar
-    if not keep_ends:
-        last = int(np.argmax(total - np.minimum.accumulate(total))) - 1
-        first = int(np.argmin(total[: last + 2]))
-    elif last - first > 2 * _DASH_SPAN * fwhm:
-        # Only a stretch that is dark for longer than between any two dashes is given up.
-        smooth = cv2.blur(height[:, None], (1, int(_DASH_SPAN * fwhm)))[first : last + 1, 0]
-        lit = (
-            np.cumsum(np.r_[0, np.where(blank[first : last + 1], 0, np.clip(smooth - bar / 2, -bar, bar))])
-            * bar
-        )
-        stop = int(np.argmax(lit - np.minimum.accumulate(lit)))
-        start = int(np.argmin(lit[: stop + 1]))
-        if stop > start:
-            last = first + stop - 1 if lit[stop] - lit[-1] > _TRIM_ODDS else last
-            first += start if -lit[start] > _TRIM_ODDS else 0
-    start = _likeliest_end(-total[first::-1], at_edge[0])
-    stop = _likeliest_end(total[last + 1 :], at_edge[1])
-    first, last = first - start, last + stop
-    if typical > 2 and last - first > 3:
-        first += 0 if at_edge[0] and first == 0 else _overshoot(height[first : last + 1], fwhm)
-        last -= (
-            0 if at_edge[1] and last == len(along) - 1 else _overshoot(height[first : last + 1][::-1], fwhm)
-        )
-    if last <= first:
-        return points[[0, 0]]
-    return points_at(line, np.linspace(along[first], along[last], len(points)))
-
-
-def _carried_on(points: np.ndarray, extra: float) -> np.ndarray:
-    """A line with `extra` more at each end, bending on as it does overall."""
-    if len(points) == 2:
-        return points_at(points, np.array([-extra, length_of(points) + extra]))
-    curve = fit_curve(points, np.ones(len(points)), 2, price=0)
-    start, stop = curve.project(points[[0, -1]])[0]
-    ahead = np.sign(stop - start) * extra
-    before, after = curve.polyline(start - ahead, start), curve.polyline(stop, stop + ahead)
-    return np.concatenate([before[:-1] + points[0] - before[-1], points, after[1:] + points[-1] - after[0]])
-
-
-def _likeliest_end(likelihood: np.ndarray, reaches_edge: bool) -> int:
-    """How many steps further a trail goes, from the log-likelihood of each."""
-    best = int(np.argmax(likelihood))
-    return len(likelihood) - 1 if reaches_edge and likelihood[-1] > likelihood[best] - _EDGE_ODDS else best
-
-
-def _overshoot(height: np.ndarray, fwhm: float) -> int:
-    """The steps from a line's start to where the light reaches half its level just inside."""
-    reach = min(int(2 * fwhm + 3), len(height) // 3)
-    half = median(height[reach : 2 * reach + 1]) / 2
-    return int(np.argmax(height[: reach + 1] >= half))

@@ -55,6 +55,14 @@ def offsets(reach: float, step: float) -> np.ndarray:
     return np.arange(-count, count + 1) * step
 
 
+def ridge_kernel(fwhm: float) -> np.ndarray:
+    """Weights that give the peak of a Gaussian ridge, and 0 on a level or sloping sky."""
+    x = offsets(3 * fwhm, 1)
+    ridge = np.exp(-2.773 * (x / fwhm) ** 2)
+    kernel = ridge - ridge.mean()
+    return (kernel / (kernel @ ridge)).astype(np.float32)
+
+
 def mean_of_chunks(strip: np.ndarray, count: int) -> np.ndarray:
     """A strip averaged along its length into `count` equal chunks, ignoring NaN."""
     good = ~np.isnan(strip)

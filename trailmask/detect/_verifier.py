@@ -18,7 +18,7 @@ class Verifier:
     def judge(self, views: np.ndarray, numbers: np.ndarray) -> tuple[float, np.ndarray]:
         """The probability that a candidate is a trail, and that of each kind if it is one."""
         # Which end comes first is chance, so both orders are asked.
-        both = np.stack([views, views[..., ::-1, ::-1]])
+        both = np.stack([views, views[:, ::-1, ::-1]])
         answers = self._session.run(None, {"views": both, "numbers": np.stack([numbers, numbers])})[0].mean(
             axis=0
         )

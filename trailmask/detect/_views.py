@@ -5,13 +5,13 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from trailmask._geometry import inside, points_at, resample
+from trailmask._geometry import inside, normals_of, points_at, resample
 from trailmask.detect._candidates import Candidates
 from trailmask.detect._network import STRIDE
 from trailmask.detect._prepare import Pyramid
 from trailmask.detect._track import Track, median, quantiles, scatter, straighten
 
-ALONG, ACROSS, CHANNELS, VIEWS, NUMBERS = 96, 32, 4, 3, 24
+ALONG, ACROSS, CHANNELS, VIEWS, NUMBERS = 96, 32, 4, 3, 25
 _SOURCE_SIGNIFICANCE = 4.0
 
 
@@ -26,7 +26,7 @@ class Viewer:
         self._sources = stride * np.column_stack([columns, rows])[:: 1 + len(rows) // 8000].astype(np.float32)
 
     def describe(self, track: Track) -> tuple[np.ndarray, np.ndarray]:
-        """The views as (view, channel, along, across), and the numbers."""
+        """The views as (view, along, across, channel), and the numbers."""
         length, step = track.length, max(0.7, track.fwhm / 2.6)
         whole = max(1.3 * length + 10 * step, ALONG * step / 2)
         around = max(2 * length, 2 * ALONG * step)
@@ -67,7 +67,7 @@ class Viewer:
             np.clip(ridge / max(top, 2 * spread), -1, 2.5) * 1.5,
             np.where(count > depth / 2, on_track[:, None] * 0.5, -1.0),
         ]
-        return np.clip(np.nan_to_num(np.array(channels, np.float32)), -7.9, 7.9)
+        return np.clip(np.nan_to_num(np.stack(channels, axis=-1, dtype=np.float32)), -7.9, 7.9)
 
     def _shape(self, track: Track) -> list[float]:
         length, size = track.length, np.array(self._pyramid.shape[::-1])
@@ -90,13 +90,15 @@ class Viewer:
         ]
 
     def _confidence(self, track: Track) -> list[float]:
-        """The network's mean and peak along the track, at the best fine binning and the coarsest."""
+        """The network's answer on the track at the fine binnings and the coarsest, and the clutter beside it."""
         probes = resample(track.points, track.length / 60)
+        sides = np.array([0, -12, -8, -5, -3, 3, 5, 8, 12]) * (track.fwhm + 4)
+        places = probes + sides[:, None, None] * normals_of(probes)
         scores = {}
         for factor, probability in self._candidates.maps.items():
-            x, y = ((probes + 0.5) / (factor * STRIDE) - 0.5).astype(np.float32).T[:, None].copy()
-            values = cv2.remap(probability, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
-            scores[factor] = [values.mean(), *np.quantile(values, [0.2, 0.9])]
+            grid = ((places + 0.5) / (factor * STRIDE) - 0.5).astype(np.float32)
+            values = cv2.remap(probability, grid, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            scores[factor] = [values[0].mean(), *np.quantile(values[0], [0.2, 0.9]), values[1:].mean()]
         fine = np.mean([score for factor, score in scores.items() if factor <= 2], axis=0)
         return [*(np.log((fine + 0.01) / (1.01 - fine)) / 2), 2 * scores[max(scores)][0]]
 

@@ -18,6 +18,7 @@ _WCS_CARDS = re.compile(
     r"(CTYPE|CUNIT|CRVAL|CRPIX|CDELT|CROTA)\d|(CD|PC|PV|PS)\d+_\d+|[AB]P?_(\d+_\d+|ORDER|DMAX)|WCSAXES|L(ON|AT)POLE"
     r"|(CPDIS|CPERR|D2IMDIS|D2IMERR|DP|D2IM)\d.*|AMD[XY]\d+|PPO\d|CNPIX\d"
 )
+_LATER_AXES = re.compile(r"WCSAXES|C[A-Z]{4}[3-9]|(CD|PC)0*([3-9]_?\d+|\d_?0*[3-9])")
 _STORAGE_CARDS = (
     "BSCALE",
     "BZERO",
@@ -68,7 +69,8 @@ def take_wcs(header: fits.Header, hdus: fits.HDUList, ndim: int) -> WCS | None:
     if "CTYPE1" not in header and "PLTRAH" not in header:
         return None
     try:
-        wcs = WCS(header, hdus, naxis=2)
+        flat = fits.Header([card for card in header.cards if not _LATER_AXES.fullmatch(card.keyword)])
+        wcs = WCS(flat, hdus)
         if ndim == 3 and not wcs.has_distortion:
             wcs = wcs.sub([1, 2, 0])
     except (ValueError, KeyError, MemoryError) as error:

@@ -86,15 +86,12 @@ def read_image(hdus: fits.HDUList, index: int, mask: np.ndarray | None) -> Flagg
     hdu = hdus[index]
     shape = squeezed(hdu.shape)
     frame_shape(shape)
-    blank, zero = hdu.header.get("BLANK"), hdu.header.get("BZERO", 0)
     try:
         data = hdu.data.reshape(shape)
     except Exception as error:  # astropy's decompression errors have no public class
         raise ValueError(f"the pixels of HDU {index} are truncated or corrupt: {error}") from error
     if mask is not None:
         mask = mask.reshape(shape) != 0
-    if isinstance(blank, int) and data.dtype.kind in "iu":  # astropy turns all other blanks to NaN
-        mask = (data == blank + int(zero)) | (False if mask is None else mask)
     header, flags = full_header(hdus, index), companion(hdus, "FLAGS", index)
     return FlaggedCCDData(
         data,

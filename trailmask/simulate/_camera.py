@@ -34,11 +34,11 @@ def add_cosmic_rays(canvas: Canvas) -> None:
         cv2.line(hits, start.astype(int), stop.astype(int), canvas.log_uniform(8, 300))
     canvas.image += canvas.blur(hits, canvas.uniform(0.3, 1.2))
     for _ in range(canvas.rng.integers(3)):
-        length = canvas.log_uniform(15, 110)
+        length = canvas.log_uniform(15, 100 if canvas.chance(0.7) else 350)
         turns = canvas.angle() + canvas.log_uniform(0.003, 0.5) * canvas.wander(6, 3)
         points = canvas.place() + np.cumsum(heading(turns).T, axis=0) * length / 5
         light = canvas.log_uniform(8, 200) * np.exp(0.5 * canvas.wander(int(length), int(length / 1.5)))
-        canvas.line(points, light, canvas.uniform(0.8, 1.3))
+        canvas.line(points, light, min(canvas.uniform(0.8, 1.5), 0.7 * canvas.fwhm))
 
 
 def add_bad_columns(canvas: Canvas) -> None:
@@ -69,10 +69,25 @@ def add_readout_pattern(canvas: Canvas) -> None:
         canvas.image += canvas.log_uniform(0.05, 0.6) * np.sin(kx * canvas.x + ky * canvas.y)
 
 
+def add_flat_field(canvas: Canvas) -> None:
+    """Dust rings, and faint smears along the rows or columns."""
+    radius = canvas.log_uniform(8, 60)
+    for _ in range(canvas.count(1, 12)):
+        view, dx, dy = canvas.window(canvas.place(), 1.5 * radius)
+        view -= canvas.log_uniform(0.2, 4) * np.exp(-(((np.hypot(dx, dy) / radius - 0.75) / 0.25) ** 4).clip(0, 30))
+    for _ in range(canvas.count(1, 6)):
+        start = canvas.place(0.05)
+        angle = canvas.rng.integers(4) * np.pi / 2 + canvas.rng.choice([0, 0.02]) * canvas.rng.normal()
+        ends = np.array([start, start + canvas.log_uniform(25, 200) * heading(angle)])
+        light = canvas.sign() * canvas.log_uniform(0.3, 2) * np.exp(0.4 * canvas.wander(20, 5))
+        canvas.line(ends, light, canvas.log_uniform(1, 5))
+
+
 def add_vignette(canvas: Canvas) -> None:
     fall = canvas.log_uniform(3, 300)
-    for axis in (canvas.x, canvas.y):
-        edge = np.minimum(axis + canvas.uniform(0, 60), axis.size - axis + canvas.uniform(0, 60))
+    tilt = canvas.uniform(-0.06, 0.06)
+    for axis, size in [(canvas.x + tilt * canvas.y, canvas.x.size), (canvas.y - tilt * canvas.x, canvas.y.size)]:
+        edge = np.maximum(np.minimum(axis + canvas.uniform(-30, 60), size - axis + canvas.uniform(-30, 60)), 0)
         canvas.image -= fall * np.exp(-((edge / canvas.log_uniform(10, 150)) ** 2))
 
 

@@ -47,7 +47,10 @@ def add_structures(canvas: Canvas) -> None:
             start = start + canvas.rng.normal(0, 8, 2)
             stop = start + canvas.log_uniform(40, 700) * heading(angle + canvas.rng.normal(0, 0.15))
             cv2.line(shapes, start.astype(int), stop.astype(int), 255, canvas.count(1, 8), cv2.LINE_AA)
-    canvas.cover(canvas.blur(shapes / np.float32(255), canvas.fwhm), -canvas.log_uniform(3, 80))
+    front: float | np.ndarray = -canvas.log_uniform(3, 80)
+    if canvas.chance(0.25):
+        front = front + canvas.log_uniform(3, 60) * canvas.smooth_field(canvas.log_uniform(10, 60))
+    canvas.cover(canvas.blur(shapes / np.float32(255), canvas.fwhm), front)
 
 
 def add_clouds(canvas: Canvas) -> None:
@@ -75,3 +78,21 @@ def _cover(canvas: Canvas, shape: np.ndarray) -> None:
         texture = canvas.smooth_field(canvas.log_uniform(8, 60), canvas.log_uniform(1, 8), 0.75)
         front = front + canvas.log_uniform(1, 40) * np.exp(canvas.uniform(0.3, 1) * texture)
     canvas.cover(canvas.blur(shape, canvas.fwhm * canvas.log_uniform(0.6, 3)), front)
+    if shape.any() and canvas.chance(0.6):
+        _add_lit_struts(canvas, np.argwhere(shape[::4, ::4])[:, ::-1] * 4.0)
+
+
+def _add_lit_struts(canvas: Canvas, ground: np.ndarray) -> None:
+    """Aerials, ropes, rails and twigs, which stand on the ground or on one another."""
+    peak = canvas.log_uniform(1, 80)
+    for _ in range(canvas.count(1, 5) if len(ground) else 0):
+        start = canvas.rng.choice(ground)
+        for _ in range(canvas.count(1, 5)):
+            turns = canvas.angle() + canvas.log_uniform(0.003, 0.2) * canvas.wander(5, 3)
+            points = start + np.cumsum(heading(turns).T, axis=0) * canvas.log_uniform(25, 250) / 4
+            points += start - points[0]
+            x, y = np.clip(points, 0, np.array(canvas.shape[::-1]) - 1).astype(int).T
+            if canvas.hidden[y, x].mean() > 0.5:
+                light = np.exp(canvas.uniform(0.05, 0.6) * canvas.wander(60, canvas.count(2, 30)))
+                canvas.line(points, peak * canvas.log_uniform(0.4, 2) * light, canvas.fwhm * canvas.log_uniform(0.7, 2.5))
+                start = canvas.rng.choice(points)

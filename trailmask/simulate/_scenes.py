@@ -21,12 +21,13 @@ SKY: Effects = {
     _sky.add_nebula: 0.4,
     _sky.add_galaxies: 0.3,
     _sky.add_bright_stars: 0.35,
-    _sky.add_reflections: 0.1,
+    _sky.add_reflections: 0.08,
+    _sky.add_wisps: 0.14,
 }
 FOREGROUND: Effects = {
     _foreground.add_clouds: 0.08,
     _foreground.add_structures: 0.08,
-    _foreground.add_horizon: 0.1,
+    _foreground.add_horizon: 0.14,
     _foreground.add_fisheye_rim: 0.1,
     _camera.add_vignette: 0.15,
 }
@@ -34,13 +35,14 @@ DETECTOR: Effects = {
     _camera.add_cosmic_rays: 0.35,
     _camera.add_bad_columns: 0.25,
     _camera.add_readout_pattern: 0.25,
+    _camera.add_flat_field: 0.15,
     _camera.add_border: 0.2,
     _foreground.add_overlay: 0.05,
 }
 
 
 def simulated_scene(size: int, rng: np.random.Generator) -> LabelledFrame:
-    """A square frame from an imaginary camera, with up to three trails and many lookalikes."""
+    """A square frame from an imaginary camera, with up to four trails and many lookalikes."""
     canvas = Canvas(np.zeros((size, size), np.float32), float(np.clip(rng.lognormal(1, 0.5), 1.2, 10)), rng)
     truth = LabelledFrame(canvas.image)
     trailed = canvas.log_uniform(3, 70) if canvas.chance(0.2) else 0
@@ -48,7 +50,7 @@ def simulated_scene(size: int, rng: np.random.Generator) -> LabelledFrame:
     _sky.add_stars(canvas, trailed, max(density, 1e-4))
     _add_gradient(canvas, 8)
     _apply(canvas, SKY)
-    for _ in range(rng.choice([0, 1, 1, 2, 2, 3])):
+    for _ in range(rng.choice([0, 1, 1, 2, 2, 3, 4])):
         add_trail(canvas, truth)
     _apply(canvas, FOREGROUND)
     _camera.add_noise(canvas)
@@ -64,6 +66,9 @@ def simulated_scene(size: int, rng: np.random.Generator) -> LabelledFrame:
 def augmented_scene(frame: LabelledFrame, size: int, rng: np.random.Generator) -> LabelledFrame:
     """A turned, scaled and noisier part of a real frame, at most `size` square, with implanted trails."""
     scene = _random_view(frame, size, rng)
+    if rng.random() < 0.1:
+        # In a negative, branches and masts stand for lit ones.
+        scene = LabelledFrame(-scene.data, [], scene.ignore + scene.trails)
     noise = Level(scene.data, 1).noise
     typical = np.median(noise)
     image = (scene.data - np.nanmedian(scene.data[::8, ::8])) / typical
@@ -79,12 +84,15 @@ def augmented_scene(frame: LabelledFrame, size: int, rng: np.random.Generator) -
     _add_gradient(canvas, 3)
     if not frame.trails and canvas.chance(0.3):
         _sky.add_stars(canvas, density=canvas.log_uniform(1e-3, 0.03) / canvas.fwhm**2)
-    for _ in range(rng.choice([0, 0, 1] if frame.trails else [0, 1, 1, 2])):
+    for _ in range(rng.choice([0, 1, 1] if frame.trails else [0, 1, 2, 2])):
         add_trail(canvas, scene, noise)
     if added:
         _camera.add_noise(canvas, added / np.hypot(1, added))
     _apply(canvas, DETECTOR, 0.2)
-    return replace(scene, data=np.minimum(canvas.image, max(white, 40)), hidden=canvas.hidden)
+    np.minimum(canvas.image, max(white, 40), out=canvas.image)
+    if canvas.chance(0.12):
+        _camera.develop(canvas)
+    return replace(scene, data=canvas.image, hidden=canvas.hidden)
 
 
 def _apply(canvas: Canvas, effects: Effects, rate: float = 1.0) -> None:

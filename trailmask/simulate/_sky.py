@@ -96,6 +96,21 @@ def add_nebula(canvas: Canvas) -> None:
     canvas.image += canvas.log_uniform(0.3, 25) * field
 
 
+def add_wisps(canvas: Canvas) -> None:
+    """Contrails, cirrus streaks and filaments: wider than the stars, lumpy, and never quite straight."""
+    angle = canvas.angle()
+    for _ in range(canvas.count(1, 4)):
+        length, width = canvas.log_uniform(80, 900), max(4.0, canvas.fwhm * canvas.log_uniform(2, 8))
+        turns = angle + canvas.log_uniform(0.03, 0.3) * canvas.wander(10, canvas.count(1, 5))
+        points = np.cumsum(heading(turns).T, axis=0) * length / 9
+        points += canvas.place() - points.mean(axis=0)
+        peak = canvas.log_uniform(0.4, 12)
+        for _ in range(canvas.count(1, 3)):
+            light = np.exp(0.55 * canvas.wander(100, canvas.count(3, 25))) * np.hanning(100) ** 0.5
+            strand = points + canvas.rng.normal(0, width / 2, 2) + canvas.rng.normal(0, width / 8, (10, 2))
+            canvas.line(strand, peak * light, min(width * canvas.uniform(0.7, 2), 30))
+
+
 def add_reflections(canvas: Canvas) -> None:
     """Arcs and rings from a dome or a lens, uneven along their length."""
     centre = canvas.place(0.3)

@@ -18,7 +18,7 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
 
     `noise` is a coarse map of the frame's noise, where that is not 1.
     """
-    kind = str(canvas.rng.choice(KINDS, p=[0.62, 0.19, 0.19]))
+    kind = str(canvas.rng.choice(KINDS, p=[0.6, 0.22, 0.18]))
     points = _track(canvas, kind)
     length = length_of(points)
     if length < 18:
@@ -41,14 +41,16 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
             canvas.log_uniform(12 if kind == "satellite" else 20, 120 if canvas.chance(0.6) else 3000)
             / local_snr
         )
+    if length < 100 or kind == "meteor":
+        peak *= 1.5
     scale = 1.0
     if noise is not None:
         cells = (np.clip(points / canvas.shape[::-1], 0, 0.999) * noise.shape[::-1]).astype(int)
         scale = float(np.median(noise[cells[:, 1], cells[:, 0]]))
 
-    copies = canvas.count(2, 6) if kind == "satellite" and length > 200 and canvas.chance(0.07) else 1
+    copies = canvas.count(2, 6) if kind == "satellite" and length > 200 and canvas.chance(0.1) else 1
     for _ in range(copies):
-        draw_trail(canvas.image, points, scale * peak * light, section)
+        _draw(canvas, points, scale * peak * light, section)
         width = section.fwhm
         if kind == "aircraft":
             width += _add_more_lights(canvas, points, along, scale * peak, section)
@@ -60,16 +62,27 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
         points = points + normals_of(points)[0] * section.fwhm * canvas.log_uniform(2.5, 20)
 
 
+def _draw(canvas: Canvas, points: np.ndarray, peak: np.ndarray, section: CrossSection) -> None:
+    image = canvas.image
+    if canvas.chance(0.025):
+        # Interlaced video shows a fast object in every other row.
+        image, points, peak = image[::2], points / [1, 2], 1.5 * peak
+    draw_trail(image, points, peak, section)
+    if canvas.chance(0.2):
+        draw_trail(image, points, peak * canvas.log_uniform(0.005, 0.08), CrossSection(min(4 * section.fwhm, 30), 2))
+
+
 def _track(canvas: Canvas, kind: str) -> np.ndarray:
-    crosses = canvas.chance({"satellite": 0.55, "meteor": 0.0, "aircraft": 0.3}[kind])
+    crosses = canvas.chance({"satellite": 0.45, "meteor": 0.0, "aircraft": 0.3}[kind])
     length = (
         3 * canvas.size if crosses else canvas.log_uniform(20 if kind == "satellite" else 45, canvas.size)
     )
     if kind == "satellite" and canvas.chance(0.12):
         length = canvas.log_uniform(19, 70)
     angle = canvas.angle()
-    if canvas.chance(0.1):
-        angle = canvas.rng.integers(4) * np.pi / 2 + canvas.rng.choice([0, canvas.rng.normal(0, 0.02)])
+    if canvas.chance(0.2 if crosses else 0.06):
+        tilt = 0 if canvas.chance(0.25) else canvas.sign() * canvas.log_uniform(0.003, 0.06)
+        angle = canvas.rng.integers(4) * np.pi / 2 + tilt
     along = np.linspace(-length / 2, length / 2, 400)
     bend = canvas.sign() * canvas.log_uniform(0.02, 0.7) / canvas.size if canvas.chance(0.25) else 0
     aside = bend * along**2 / 2
@@ -84,13 +97,17 @@ def _track(canvas: Canvas, kind: str) -> np.ndarray:
 
 def _satellite(canvas: Canvas, along: np.ndarray, fwhm: float) -> np.ndarray:
     """Steady from shutter to shutter, or tumbling, flaring or fading into the Earth's shadow."""
-    light = np.exp(canvas.log_uniform(0.01, 0.25) * canvas.wander(len(along), canvas.count(1, 12)))
+    light = np.exp(canvas.log_uniform(0.01, 0.35) * canvas.wander(len(along), canvas.count(1, 12)))
     if canvas.chance(0.22):
         period = canvas.log_uniform(10 * fwhm, 200 * fwhm)
         light *= 1 + canvas.uniform(0.2, 0.9) * np.sin(2 * np.pi * along / period + canvas.angle())
     elif canvas.chance(0.2):
         offset = along / along[-1] - canvas.uniform(0, 1)
         light *= canvas.uniform(0.1, 0.4) + np.exp(-((offset / canvas.uniform(0.15, 0.6)) ** 2))
+    elif canvas.chance(0.15):
+        light *= np.clip((1.03 - along / along[-1]) / canvas.uniform(0.15, 0.9), 0, 1)
+    if canvas.chance(0.3):
+        light *= np.exp(canvas.uniform(0.05, 0.3) * canvas.wander(len(along), int(along[-1] / fwhm / 2) + 1))
     return light / light.max()
 
 
@@ -98,6 +115,8 @@ def _meteor(canvas: Canvas, along: np.ndarray, fwhm: float) -> np.ndarray:
     """A slow rise from nothing and a faster fall, with flares."""
     phase = (along + 0.5) / (along[-1] + 1)
     light = phase ** canvas.uniform(1, 3.5) * (1 - phase) ** canvas.uniform(0.4, 2)
+    if canvas.chance(0.2):
+        light = np.minimum(light, light.max() * canvas.uniform(0.3, 0.8))
     light *= np.exp(canvas.uniform(0, 0.25) * canvas.wander(len(along), canvas.count(4, 25)))
     for _ in range(canvas.rng.choice([0, 0, 1, 2])):
         offset = (phase - canvas.uniform(0.4, 0.95)) / max(canvas.uniform(0.01, 0.06), fwhm / along[-1])
@@ -111,6 +130,10 @@ def _aircraft(canvas: Canvas, along: np.ndarray, fwhm: float) -> np.ndarray:
     duty = canvas.uniform(0.3, 0.7) if canvas.chance(0.4) else 0.6 / period
     flashes = gaussian_filter1d(((along / period + canvas.uniform(0, 1)) % 1 < duty) * 1.0, fwhm / 2.355 * 2)
     steady = canvas.log_uniform(0.05, 1) if canvas.chance(0.6) else 0
+    if canvas.chance(0.3):
+        # A beacon and a strobe, or a double flash.
+        other = np.roll(flashes, int(2 * period * canvas.uniform(0.15, 0.5)))
+        flashes = flashes + canvas.uniform(0.3, 1) * other * (duty < 0.2)
     light = flashes / max(flashes.max(), 1e-9) + steady + 1e-3
     light *= np.exp(canvas.uniform(0, 0.25) * canvas.wander(len(along), canvas.count(1, 15)))
     return light / light.max()
@@ -127,4 +150,9 @@ def _add_more_lights(
         light = _aircraft(canvas, along, 2 * section.fwhm) if canvas.chance(0.4) else np.ones(1)
         wing = points + side * span * normals_of(points)
         draw_trail(canvas.image, wing, peak * canvas.log_uniform(0.3, 1.5) * light, section)
+    if canvas.chance(0.4):
+        period = along[-1] / canvas.uniform(2, 8)
+        for place in points_at(points, np.arange(canvas.uniform(0, period), along[-1], period)):
+            view, dx, dy = canvas.window(place, 5 * span)
+            view += 4 * peak * (1 + (dx * dx + dy * dy) / (span / 3) ** 2) ** -2
     return span

@@ -19,7 +19,7 @@ from trailmask.training._scenes import SceneSource
 
 FALSE, UNNAMED = -1, len(KINDS)  # the other classes are indices of KINDS
 VIEW_SCALE = 16  # views are stored as int8
-_SIZES = (384, 512, 512, 640, 768, 1024)
+_SIZES = (160, 384, 512, 512, 512, 640, 768, 1024)
 _MOST_FALSE = 6  # from one scene, so that no single scene teaches too much
 
 

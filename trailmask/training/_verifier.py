@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from trailmask._labels import KINDS
 from trailmask.detect._views import ACROSS, ALONG, CHANNELS, NUMBERS, VIEWS
-from trailmask.training._candidates import FALSE, VIEW_SCALE, Examples
+from trailmask.training._candidates import FALSE, UNNAMED, VIEW_SCALE, Examples
 from trailmask.training._loop import DEVICE, export, optimise, restore, steps_done
 from trailmask.training._unet import convolution
 
@@ -45,7 +45,7 @@ class VerifierNet(nn.Module):
         )
 
     def forward(self, views: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
-        maps = self.trunk(views.reshape(-1, CHANNELS, ALONG, ACROSS)).reshape(
+        maps = self.trunk(views.reshape(-1, ALONG, ACROSS, CHANNELS).permute(0, 3, 1, 2)).reshape(
             -1, VIEWS, 48, ALONG // 8, ACROSS // 8
         )
         features = [self.numbers(numbers)]
@@ -81,24 +81,30 @@ def train_verifier(
     if start is not None:
         restore(model, start)
 
+    # Most candidates are soon easy, so each is drawn the more often the worse it last went.
+    difficulty = np.ones(len(examples.classes))
+
     def next_loss() -> torch.Tensor:
-        chosen = rng.integers(len(examples.classes), size=BATCH)
-        views = examples.views[chosen]
-        for axis in (-1, -2):
-            flipped = rng.random(BATCH) < 0.5
-            views[flipped] = np.flip(views[flipped], axis)
+        tried = rng.integers(len(difficulty), size=20 * BATCH)
+        chosen = rng.choice(tried, BATCH, replace=False, p=difficulty[tried] / difficulty[tried].sum())
+        # Flipping all four channels as one integer is four times as fast.
+        views = examples.views[chosen].view(np.int32)[:, :, :: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
         views, numbers, classes = (
             torch.from_numpy(values).to(DEVICE)
-            for values in (views, examples.numbers[chosen], examples.classes[chosen])
+            for values in (views.copy().view(np.int8), examples.numbers[chosen], examples.classes[chosen])
         )
-        logits = network(views / VIEW_SCALE, numbers).float()
-        named = (classes >= 0) & (classes < len(KINDS))
-        truth = 0.005 + 0.99 * (classes != FALSE)
-        kind_loss = functional.cross_entropy(logits[named, 1:], classes[named], reduction="sum") / BATCH
-        return functional.binary_cross_entropy_with_logits(logits[:, 0], truth) + 0.5 * kind_loss
+        logits = network(views.float().mul_(1 / VIEW_SCALE), numbers).float()
+        truth = 0.003 + 0.994 * (classes != FALSE)
+        losses = functional.binary_cross_entropy_with_logits(logits[:, 0], truth, reduction="none")
+        kinds = torch.where((classes == FALSE) | (classes == UNNAMED), -100, classes)
+        losses = losses + 0.5 * functional.cross_entropy(logits[:, 1:], kinds, reduction="none")
+        # Dividing by the odds of being drawn keeps the probabilities honest.
+        weights = torch.tensor(difficulty[tried].mean() / difficulty[chosen], dtype=torch.float32, device=DEVICE)
+        difficulty[chosen] = np.clip(0.5 * difficulty[chosen] + 1.5 * losses.numpy(force=True), 0.15, 1)
+        return (losses * weights).mean()
 
     def save() -> None:
-        inputs = {"views": torch.zeros(2, VIEWS, CHANNELS, ALONG, ACROSS), "numbers": torch.zeros(2, NUMBERS)}
+        inputs = {"views": torch.zeros(2, VIEWS, ALONG, ACROSS, CHANNELS), "numbers": torch.zeros(2, NUMBERS)}
         export(model, inputs, {0: "candidates"}, output)
 
     optimise(model, next_loss, steps, rate, checkpoint, save)
