@@ -7,10 +7,10 @@ import pytest
 from astropy import units as u
 from astropy.io import fits
 from astropy.nddata import CCDData
-from conftest import LINE, covered, sky, with_trails
 from PIL import Image
 
 import trailmask
+from conftest import LINE, covered, sky, with_trails
 from trailmask.cli import main
 from trailmask.io._names import frames_in, is_fits
 
@@ -182,7 +182,7 @@ def test_bad_files_are_named_and_the_rest_go_on(tmp_path, frame, capsys):
     causes |= {"table.fits": "no science image", "video.fits": "(7, 32, 32)", "absent.fits": "No such file"}
     for name, cause in causes.items():
         assert cause in lines[name]
-    assert sorted(os.listdir("masked")) == ["m.fits", "z.fits"]
+    assert sorted(path.name for path in (tmp_path / "masked").iterdir()) == ["m.fits", "z.fits"]
 
 
 def test_same_names_do_not_collide(tmp_path, frame):
@@ -234,7 +234,13 @@ def test_pictures_are_read_as_stored():
 
 def test_demo(tmp_path, capsys):
     assert main(["demo"]) == 0
-    assert [line.split()[1] for line in capsys.readouterr().out.splitlines()[:3]] == ["3", "1", "2"]
+    assert [line.split()[1] for line in capsys.readouterr().out.splitlines()[:5]] == [
+        "3",
+        "1",
+        "2",
+        "no",
+        "2",
+    ]
     with Image.open(tmp_path / "trailmask-demo" / "before_and_after.png") as picture:
         red, green = np.asarray(picture, int).T[:2]
     assert (red - green > 100).sum() > 2000

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from astropy.nddata import CCDData
-from conftest import LINE, NOISE, add_star, covered, end_error, sky, with_trails
 from photutils.segmentation import detect_sources
 from scipy import ndimage
 
+from conftest import LINE, NOISE, add_star, covered, end_error, sky, with_trails
 from trailmask import find_trails, mask_trails
 from trailmask.simulate import add_trail
 
@@ -93,7 +93,7 @@ def test_trail_over_a_glow_and_through_a_corner():
     trails = find_trails(data)
     assert len(trails) == 2
     assert max(trail.width for trail in trails) < 20
-    assert all(0 <= trail.points.min() and trail.points.max() <= 511 for trail in trails)
+    assert all(trail.points.min() >= 0 and trail.points.max() <= 511 for trail in trails)
 
 
 def test_width_is_capped_and_says_so():

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from astropy import units as u
 from astropy.nddata import CCDData, NDData
-from conftest import LINE, covered, end_error, sky
 
+from conftest import LINE, covered, end_error, sky
 from trailmask import find_trails, mask_trails
 
 

@@ -7,9 +7,9 @@ from astropy import units as u
 from astropy.io import fits
 from astropy.nddata import CCDData, NDData, StdDevUncertainty
 from astropy.utils.exceptions import AstropyUserWarning
-from conftest import LINE, covered, with_trails
 
 import trailmask
+from conftest import LINE, covered, with_trails
 from trailmask import Trail, find_trails, mask_trails
 
 

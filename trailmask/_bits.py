@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 BIT_CARD = "TRAILBIT"
 COUNT_CARD = "NTRAILS"  # also says that the frame has been searched
+SUBTRACTED_CARD = "TRAILSUB"
 DEFAULT_BIT = 1024
 
 
@@ -29,7 +30,7 @@ def new_flags(shape: tuple[int, ...], bit: int) -> np.ndarray:
     return np.zeros(shape, np.promote_types(np.uint16, np.min_scalar_type(bit)))
 
 
-def is_bitmask(plane: Any) -> bool:
+def is_bitmask(plane: Any) -> TypeGuard[np.ndarray]:
     return isinstance(plane, np.ndarray) and plane.dtype.kind in "iu"
 
 
@@ -38,7 +39,7 @@ def flagged_pixels(frame: Any) -> np.ndarray | None:
     bit = recorded_bit(frame)
     for name in ("mask", "flags") if bit else ():
         if is_bitmask(plane := getattr(frame, name, None)) and plane.shape == frame.data.shape:
-            return plane & check_bit(bit, plane.dtype) != 0
+            return np.not_equal(plane & check_bit(bit, plane.dtype), 0)
     return None
 
 
@@ -48,4 +49,5 @@ def bad_pixels(frame: Any, mask: np.ndarray | None) -> np.ndarray | None:
         return mask
     if is_bitmask(mask):
         return np.where(flagged, mask != recorded_bit(frame), mask != 0)
-    return mask & ~flagged
+    premask = getattr(frame, "premask", None)
+    return mask & ~flagged if premask is None else mask & (premask | ~flagged)

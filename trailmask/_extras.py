@@ -10,5 +10,5 @@ def require(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        message = f"This needs {error.name}, from trailmask's '{extra}' extra: pip install '.[{extra}]' in its clone"
+        message = f"This needs {error.name}, from trailmask's '{extra}' extra: pip install '.[{extra}]'"
         raise ModuleNotFoundError(message, name=error.name) from error

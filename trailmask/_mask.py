@@ -16,6 +16,8 @@ from trailmask._bits import (
     BIT_CARD,
     COUNT_CARD,
     DEFAULT_BIT,
+    SUBTRACTED_CARD,
+    bad_pixels,
     check_bit,
     flagged_pixels,
     is_bitmask,
@@ -78,13 +80,14 @@ def mask_trails(
     values, mask = unpack(ccd)
     shape, flagged = frame_shape(values.shape), flagged_pixels(ccd)
     bit = _choose_bit(ccd, mask, bit)
-    if flagged is not None and (flagged.any() if mask is None else not mask[flagged].all()):
+    stale = flagged is not None and (flagged.any() if mask is None else not mask[flagged].all())
+    if stale and not ccd.meta.get(SUBTRACTED_CARD):
         message = "Some pixels are flagged as trail but not masked: the mask was replaced or the frame moved."
         warnings.warn(message, AstropyUserWarning, stacklevel=2)
     if trails is None:
         trails = find_trails(ccd, kinds=kinds, model=model, threads=threads)
         if flagged is not None:
-            trails = _not_yet_flagged(trails, on_any_plane(flagged))
+            trails = [trail for trail in trails if share_flagged(trail, on_any_plane(flagged)) < 0.75]
     else:
         unwanted = set(KINDS) - check_kinds(kinds)
         trails = [trail for trail in Trails(trails, shape) if trail.kind not in unwanted]
@@ -99,6 +102,8 @@ def mask_trails(
         if bit:
             flags = new_flags(values.shape, bit) if result.flags is None else result.flags
             result.flags = _with_bit(flags, pixels, bit)
+    if mask is not None and isinstance(result, FlaggedCCDData):
+        result.premask = np.array(bad_pixels(ccd, mask), bool)
     if bit:
         result.meta[BIT_CARD] = bit
     result.meta[COUNT_CARD] = result.meta.get(COUNT_CARD, 0) + len(trails)
@@ -140,12 +145,9 @@ def _with_bit(plane: np.ndarray, pixels: np.ndarray, bit: int) -> np.ndarray:
     return plane
 
 
-def _not_yet_flagged(trails: Trails, flagged: np.ndarray) -> list[Trail]:
-    def share(trail: Trail) -> float:
-        x, y = np.rint(resample(trail.points, 1)).astype(int).T
-        return float(flagged[y, x].mean())
-
-    return [trail for trail in trails if share(trail) < 0.75]
+def share_flagged(trail: Trail, flagged: np.ndarray) -> float:
+    x, y = np.rint(resample(trail.points, 1)).astype(int).T
+    return float(flagged[y, x].mean())
 
 
 def _copy(frame: Any, values: np.ndarray) -> Any:
@@ -154,7 +156,9 @@ def _copy(frame: Any, values: np.ndarray) -> Any:
         return FlaggedCCDData(values.copy(), unit=getattr(frame, "unit", "adu"))
     if type(frame) not in (CCDData, FlaggedCCDData):
         return deepcopy(frame)
-    parts = {name: deepcopy(getattr(frame, name)) for name in ("meta", "wcs", "flags", "psf")}
+    parts = {
+        name: deepcopy(getattr(frame, name, None)) for name in ("meta", "wcs", "flags", "psf", "frame_count")
+    }
     if frame.uncertainty is not None:
         parts["uncertainty"] = type(frame.uncertainty)(frame.uncertainty, copy=True)
     return FlaggedCCDData(values.copy(), unit=frame.unit, **parts)

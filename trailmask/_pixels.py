@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,19 @@ def on_every_plane(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.broadcast_to(mask if axis is None else np.expand_dims(mask, axis), shape)
 
 
+def as_planes(array: np.ndarray) -> np.ndarray:
+    """A view of a mono or colour frame as (plane, row, column)."""
+    axis = plane_axis(array.shape)
+    return array[None] if axis is None else np.moveaxis(array, axis, 0)
+
+
+def from_planes(planes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    axis = plane_axis(shape)
+    return planes[0] if axis is None else np.moveaxis(planes, 0, axis)
+
+
 def on_any_plane(mask: np.ndarray) -> np.ndarray:
-    axis = plane_axis(mask.shape)
-    return mask if axis is None else np.logical_or.reduce(list(np.moveaxis(mask, axis, 0)))
+    return reduce(np.logical_or, as_planes(mask))
 
 
 def unpack(frame: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -71,9 +82,8 @@ def unpack(frame: Any) -> tuple[np.ndarray, np.ndarray | None]:
 
 def grey_pixels(values: np.ndarray, bad: np.ndarray | None = None, each: Callable = map) -> np.ndarray:
     """A new, native float32 frame: the mean of the colours, with NaN for bad and infinite pixels."""
-    axis = plane_axis(values.shape)
-    planes = values[None] if axis is None else np.moveaxis(values, axis, 0)
-    if len(planes) == 4 and axis == 2:
+    planes = as_planes(values)
+    if len(planes) == 4 and plane_axis(values.shape) == 2:
         planes = planes[:3]  # the fourth plane of a picture is its opacity
     grey = np.empty(planes.shape[1:], np.float32)
     if bad is not None:

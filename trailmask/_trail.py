@@ -101,11 +101,7 @@ class Trail:
     def _pixels(self, margin: float = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows and columns within `margin` of the mask, and how far outside it each lies."""
         reach, length = self.widths.max() / 2 + margin, self.length
-        # A trail that leaves the frame at a slant still lights it after its centre has gone.
-        ends = self.points[[0, -1]]
-        at_edge = (np.minimum(ends, np.array(self.shape[::-1]) - 1 - ends).min(axis=1) < 0.5) * 20 * reach
-        points = self.points.copy()
-        points[[0, -1]] = points_at(self.points, np.array([-at_edge[0], length + at_edge[1]]))
+        points, at_edge = self._line_to_edges(reach)
         band = band_around(points, reach, self.shape)
         along = band.along - at_edge[0]
         overshoot = np.maximum(0, np.maximum(-band.along, along - length - at_edge[1]))
@@ -113,6 +109,16 @@ class Trail:
         outside = np.hypot(band.across, overshoot) - np.interp(along, places, self.widths / 2)
         near = outside <= margin
         return band.rows[near], band.columns[near], outside[near]
+
+    def _line_to_edges(self, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        """The centre line, carried on past the frame's edges, and the length added at each end.
+
+        A trail that leaves the frame at a slant still lights it after its centre has gone.
+        """
+        ends, points = self.points[[0, -1]], self.points.copy()
+        added = (np.minimum(ends, np.array(self.shape[::-1]) - 1 - ends).min(axis=1) < 0.5) * 20 * reach
+        points[[0, -1]] = points_at(self.points, np.array([-added[0], self.length + added[1]]))
+        return points, added
 
     def __repr__(self) -> str:
         ends = " to ".join(f"({x:.0f}, {y:.0f})" for x, y in self.points[[0, -1]])

@@ -49,7 +49,7 @@ class Trails(Sequence):
         limit: float = np.nan,
     ) -> None:
         self._trails = tuple(trails)
-        self.shape, self.wcs, self.unit, self.limit = tuple(shape), wcs, unit, limit
+        self.shape, self.wcs, self.unit, self.limit = (shape[0], shape[1]), wcs, unit, limit
         for trail in self._trails:
             if not isinstance(trail, Trail):
                 raise TypeError(f"Got {type(trail).__name__}; expected Trail.")
@@ -68,7 +68,7 @@ class Trails(Sequence):
         return "\n  ".join([f"<Trails: {len(self)} in a frame of {self.shape}>", *map(repr, self)])
 
     def _with(self, trails: Iterable[Trail]) -> Trails:
-        return Trails(trails, self.shape, wcs=self.wcs, unit=self.unit, limit=self.limit)  # type: ignore[arg-type]
+        return Trails(trails, self.shape, wcs=self.wcs, unit=self.unit, limit=self.limit)
 
     def of_kind(self, kinds: str | Iterable[str]) -> Trails:
         """Return the trails of the given kinds: ``"satellite"``, ``"meteor"`` or ``"aircraft"``."""

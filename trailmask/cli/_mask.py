@@ -79,5 +79,5 @@ def summary(trails: Trails) -> str:
 
 
 def printable(text: str) -> str:
-    """Text with control characters escaped, so that a file's name can't break a line or drive the terminal."""
+    """Text with control characters escaped, so that a file's name can't drive the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -39,7 +39,9 @@ class Level:
         """The noise of one pixel in each cell, from pixels too far apart for resampling to tie them."""
         samples = self._samples[:, :, ::2]
         steps = samples[..., 2:] - samples[..., :-2], samples[:, :, 1:, ::2] - samples[:, :, :-1, ::2]
-        noise = _tidy(sum(_rank_mean(np.abs(step), _NOISE_RANKS) for step in steps)) / 2 / _NOISE_SCALE
+        noise = (
+            _tidy(np.mean([_rank_mean(np.abs(step), _NOISE_RANKS) for step in steps], axis=0)) / _NOISE_SCALE
+        )
         # Crowded stars raise that figure, but hardly the curvature between neighbours. The ratio of
         # the two in the emptiest cells says how much resampling ties the neighbours.
         curvature = np.full(self.pixels[::4, ::2].shape, np.nan, np.float32)
@@ -57,11 +59,14 @@ class Level:
     @cached_property
     def significance(self) -> np.ndarray:
         """Each pixel's height above the sky, in units of the local noise; 0 for bad pixels."""
-        result = self._spread(self.sky, "odd")
+        result = self.sky_image()
         np.subtract(self.pixels, result, out=result)
         result /= self._spread(self.noise, "even")
         result[np.isnan(result)] = 0
         return result
+
+    def sky_image(self) -> np.ndarray:
+        return self._spread(self.sky, "odd")
 
     def noise_at(self, points: np.ndarray) -> np.ndarray:
         """The noise near points given in the frame's pixels."""

@@ -86,11 +86,11 @@ class Viewer:
             min(extent.min() / extent.max(), 0.1) * 10,
             np.log(bow / length + 0.003) / 2 + 2,
             (to_edge[[0, -1]] < 3 + 1.5 * track.factor).sum() - 1,
-            np.log(min(median(to_edge), 80) + 1) / 2 - 1,
+            np.log(min(float(median(to_edge)), 80) + 1) / 2 - 1,
         ]
 
     def _confidence(self, track: Track) -> list[float]:
-        """The network's answer on the track at the fine binnings and the coarsest, and the clutter beside it."""
+        """The network's answer on the track, at the fine binnings and the coarsest, and beside it."""
         probes = resample(track.points, track.length / 60)
         sides = np.array([0, -12, -8, -5, -3, 3, 5, 8, 12]) * (track.fwhm + 4)
         places = probes + sides[:, None, None] * normals_of(probes)

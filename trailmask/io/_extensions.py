@@ -10,13 +10,13 @@ from astropy.io import fits
 
 from trailmask import __version__
 from trailmask._bits import BIT_CARD, is_bitmask
+from trailmask._ccddata import FORMAT_VERSION
 from trailmask._labels import KINDS
 from trailmask._pixels import on_every_plane
 from trailmask._trail import Trail
 from trailmask._trails import Trails
 from trailmask.io._hdus import companion, version_of
 
-FORMAT_VERSION = 1
 OWN_NAMES = ("TRAILMASK", "TRAILS", "PREMASK")
 _ARRAYS = ("x", "y", "widths", "brightness")
 _SCALARS = ("fwhm", "snr", "score", "flux_err", "surface_brightness", "surface_brightness_err")

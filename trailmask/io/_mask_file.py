@@ -131,7 +131,7 @@ def _origin(file: FitsFile, indices: list[int], options: Options) -> str:
             digest.update(chunk)
     for index in indices:
         if (mask := users_mask(file.hdus, index)) is not None and mask.any():
-            digest.update(np.ascontiguousarray(mask, mask.dtype.newbyteorder("<")))
+            digest.update(np.ascontiguousarray(mask, mask.dtype.newbyteorder("<")).data)
     return digest.hexdigest()[:32]
 
 

@@ -29,3 +29,17 @@ def frames_in(folder: Path, *, recursive: bool = False) -> list[Path]:
         path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
     return sorted(path for path in visible if (is_fits(path) or is_picture(path)) and not path.is_dir())
+
+
+def frames_named(paths: list[Path]) -> list[Path]:
+    """The files named, and the frames in the folders named, each once.
+
+    Pictures beside FITS files are taken for the previews that capture programs save.
+    """
+    frames = []
+    for path in paths:
+        found = frames_in(path) if path.is_dir() else [path]
+        if not found or not path.exists():
+            raise FileNotFoundError(f"{path} holds no frames" if path.exists() else f"{path} doesn't exist")
+        frames += [file for file in found if is_fits(file)] or found
+    return list({path.resolve(): path for path in frames}.values())

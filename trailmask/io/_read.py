@@ -6,13 +6,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy import nddata
 from astropy.io import fits
 
 from trailmask._bits import BIT_CARD, COUNT_CARD, DEFAULT_BIT, check_bit, is_bitmask, new_flags
-from trailmask._ccddata import FlaggedCCDData
+from trailmask._ccddata import PLANES, FlaggedCCDData
 from trailmask._pixels import frame_shape, on_every_plane
 from trailmask._trails import Trails
 from trailmask.io._extensions import own_extension, squeezed, stored_mask, trails_in
@@ -25,7 +26,7 @@ from trailmask.io._pictures import read_picture
 _UNCERTAINTIES = {kind.__name__: kind for kind in (nddata.VarianceUncertainty, nddata.InverseVariance)}
 
 
-def read(path: str | os.PathLike, hdu: HduKey | None = None) -> FlaggedCCDData:
+def read(path: str | os.PathLike, hdu: HduKey | None = None, *, unit: Any = None) -> FlaggedCCDData:
     """Read a frame, with its mask, flags, uncertainty and WCS.
 
     Unlike `astropy.nddata.CCDData.read`, it finds the image in any HDU, takes the usual spellings of
@@ -37,6 +38,8 @@ def read(path: str | os.PathLike, hdu: HduKey | None = None) -> FlaggedCCDData:
         A FITS file (also ``.fz``, ``.gz`` or ``.bz2``), or a TIFF, PNG or JPEG picture.
     hdu : int, str or tuple, optional
         The image's index, name, or name and version. The default is the first science image.
+    unit : str or `~astropy.units.Unit`, optional
+        The unit of the pixels, in place of the file's.
 
     Returns
     -------
@@ -51,12 +54,20 @@ def read(path: str | os.PathLike, hdu: HduKey | None = None) -> FlaggedCCDData:
     path = Path(path)
     with _naming(path):
         if is_picture(path):
-            return FlaggedCCDData(read_picture(path), unit="adu", meta=fits.Header())
+            return FlaggedCCDData(read_picture(path), unit=unit or "adu", meta=fits.Header())
         with open_fits(path) as file:
             index = choose(file.hdus, None if hdu is None else [hdu])[0]
-            ccd = read_image(file.hdus, index, stored_mask(file.hdus, index))
+            ccd = read_image(file.hdus, index, stored_mask(file.hdus, index), unit)
             _add_uncertainty(ccd, file.hdus, index)
             _add_trail_bit(ccd, file.hdus, index)
+            for name, extension in PLANES.items():
+                plane = companion(file.hdus, extension, index)
+                if plane is not None and "TRAILFMT" in plane.header:
+                    setattr(
+                        ccd,
+                        name,
+                        plane.data.reshape(ccd.shape).astype(bool if name == "premask" else np.uint16),
+                    )
             return ccd
 
 
@@ -81,7 +92,7 @@ def read_trails(path: str | os.PathLike, hdu: HduKey | None = None) -> Trails:
         return trails_in(table, take_wcs(full_header(file.hdus, index), file.hdus, 2))
 
 
-def read_image(hdus: fits.HDUList, index: int, mask: np.ndarray | None) -> FlaggedCCDData:
+def read_image(hdus: fits.HDUList, index: int, mask: np.ndarray | None, unit: Any = None) -> FlaggedCCDData:
     """One image HDU with its own flags and the given mask."""
     hdu = hdus[index]
     shape = squeezed(hdu.shape)
@@ -95,7 +106,7 @@ def read_image(hdus: fits.HDUList, index: int, mask: np.ndarray | None) -> Flagg
     header, flags = full_header(hdus, index), companion(hdus, "FLAGS", index)
     return FlaggedCCDData(
         data,
-        unit=unit_of(header),
+        unit=unit or unit_of(header),
         wcs=take_wcs(header, hdus, data.ndim),
         meta=header,
         mask=mask,

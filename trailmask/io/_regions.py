@@ -50,7 +50,10 @@ def write_regions(trails: Trails, path: Path) -> None:
 def read_regions(path: Path, frame: Any) -> Drawing:
     """The trails drawn on `frame`, whose WCS places regions given on the sky."""
     regions = require("regions", "all")
-    text = path.read_text("utf-8-sig")
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path}: {error}") from error
     # DS9 saves in "physical" coordinates by default, which are the image's unless the header shifts them.
     text, physical = re.subn(r"(?im)^\s*physical\b", "image", text)
     if physical and any(

@@ -74,7 +74,9 @@ def add_flat_field(canvas: Canvas) -> None:
     radius = canvas.log_uniform(8, 60)
     for _ in range(canvas.count(1, 12)):
         view, dx, dy = canvas.window(canvas.place(), 1.5 * radius)
-        view -= canvas.log_uniform(0.2, 4) * np.exp(-(((np.hypot(dx, dy) / radius - 0.75) / 0.25) ** 4).clip(0, 30))
+        view -= canvas.log_uniform(0.2, 4) * np.exp(
+            -(((np.hypot(dx, dy) / radius - 0.75) / 0.25) ** 4).clip(0, 30)
+        )
     for _ in range(canvas.count(1, 6)):
         start = canvas.place(0.05)
         angle = canvas.rng.integers(4) * np.pi / 2 + canvas.rng.choice([0, 0.02]) * canvas.rng.normal()
@@ -86,8 +88,13 @@ def add_flat_field(canvas: Canvas) -> None:
 def add_vignette(canvas: Canvas) -> None:
     fall = canvas.log_uniform(3, 300)
     tilt = canvas.uniform(-0.06, 0.06)
-    for axis, size in [(canvas.x + tilt * canvas.y, canvas.x.size), (canvas.y - tilt * canvas.x, canvas.y.size)]:
-        edge = np.maximum(np.minimum(axis + canvas.uniform(-30, 60), size - axis + canvas.uniform(-30, 60)), 0)
+    for axis, size in [
+        (canvas.x + tilt * canvas.y, canvas.x.size),
+        (canvas.y - tilt * canvas.x, canvas.y.size),
+    ]:
+        edge = np.maximum(
+            np.minimum(axis + canvas.uniform(-30, 60), size - axis + canvas.uniform(-30, 60)), 0
+        )
         canvas.image -= fall * np.exp(-((edge / canvas.log_uniform(10, 150)) ** 2))
 
 

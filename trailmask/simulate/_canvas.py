@@ -85,5 +85,5 @@ class Canvas:
         self.hidden |= share > 0.6
 
 
-def heading(angle: float) -> np.ndarray:
+def heading(angle: float | np.ndarray) -> np.ndarray:
     return np.array([np.cos(angle), np.sin(angle)])

@@ -94,5 +94,9 @@ def _add_lit_struts(canvas: Canvas, ground: np.ndarray) -> None:
             x, y = np.clip(points, 0, np.array(canvas.shape[::-1]) - 1).astype(int).T
             if canvas.hidden[y, x].mean() > 0.5:
                 light = np.exp(canvas.uniform(0.05, 0.6) * canvas.wander(60, canvas.count(2, 30)))
-                canvas.line(points, peak * canvas.log_uniform(0.4, 2) * light, canvas.fwhm * canvas.log_uniform(0.7, 2.5))
+                canvas.line(
+                    points,
+                    peak * canvas.log_uniform(0.4, 2) * light,
+                    canvas.fwhm * canvas.log_uniform(0.7, 2.5),
+                )
                 start = canvas.rng.choice(points)

@@ -54,6 +54,8 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
         width = section.fwhm
         if kind == "aircraft":
             width += _add_more_lights(canvas, points, along, scale * peak, section)
+        elif canvas.chance(0.12):
+            _add_stars_beneath(canvas, points, scale)
         seen = along[peak * light > min(0.7, 0.2 * peak)] if kind == "meteor" else along
         visible = points_at(points, np.linspace(seen[0], seen[-1], len(points)))
         if inside(visible, canvas.shape).mean() > 0.5 and length_of(visible) > 14:
@@ -69,7 +71,20 @@ def _draw(canvas: Canvas, points: np.ndarray, peak: np.ndarray, section: CrossSe
         image, points, peak = image[::2], points / [1, 2], 1.5 * peak
     draw_trail(image, points, peak, section)
     if canvas.chance(0.2):
-        draw_trail(image, points, peak * canvas.log_uniform(0.005, 0.08), CrossSection(min(4 * section.fwhm, 30), 2))
+        draw_trail(
+            image, points, peak * canvas.log_uniform(0.005, 0.08), CrossSection(min(4 * section.fwhm, 30), 2)
+        )
+
+
+def _add_stars_beneath(canvas: Canvas, points: np.ndarray, noise: float) -> None:
+    """Unlike an aircraft's flashes, they keep to no beat and no lane."""
+    length, fwhm = length_of(points), canvas.fwhm
+    count = min(canvas.count(1, 12), 1 + int(length / fwhm / 12))
+    places = points_at(points, canvas.rng.uniform(0, length, count)) + canvas.rng.normal(0, fwhm, (count, 2))
+    peak, spread = noise * canvas.log_uniform(5, 150), canvas.uniform(0, 1)
+    for place in places:
+        view, dx, dy = canvas.window(place, 6 * fwhm)
+        view += peak * canvas.rng.lognormal(0, spread) * (1 + (dx * dx + dy * dy) / fwhm**2) ** -3.1
 
 
 def _track(canvas: Canvas, kind: str) -> np.ndarray:

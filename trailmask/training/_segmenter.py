@@ -103,7 +103,7 @@ class _Batches:
         # Overshooting gives the frame's edges their share of the crops.
         top, left = (int(np.clip(rng.integers(-16, n - side + 17), 0, n - side)) for n in target.shape)
         pair = image[top * STRIDE :, left * STRIDE :][:CROP, :CROP], target[top:, left:][:side, :side]
-        turns, flip = rng.integers(4), rng.choice([-1, 1])
+        turns, flip = int(rng.integers(4)), rng.choice([-1, 1])
         return np.rot90(pair[0], turns)[::flip], np.rot90(pair[1], turns)[::flip]
 
 

@@ -99,7 +99,9 @@ def train_verifier(
         kinds = torch.where((classes == FALSE) | (classes == UNNAMED), -100, classes)
         losses = losses + 0.5 * functional.cross_entropy(logits[:, 1:], kinds, reduction="none")
         # Dividing by the odds of being drawn keeps the probabilities honest.
-        weights = torch.tensor(difficulty[tried].mean() / difficulty[chosen], dtype=torch.float32, device=DEVICE)
+        weights = torch.tensor(
+            difficulty[tried].mean() / difficulty[chosen], dtype=torch.float32, device=DEVICE
+        )
         difficulty[chosen] = np.clip(0.5 * difficulty[chosen] + 1.5 * losses.numpy(force=True), 0.15, 1)
         return (losses * weights).mean()
 

@@ -1,0 +1,1 @@
+"""Stand-ins for ccdproc and photutils functions. Importing them patches nothing."""

@@ -1,0 +1,1 @@
+"""Combining frames, on plain arrays: storing, levelling, clipping, reducing and aligning."""

@@ -1,0 +1,176 @@
+"""Find how one frame maps on to another, by WCS or by stars, and resample it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import astroalign
+import cv2
+import numpy as np
+import sep
+from numpy.polynomial import polynomial
+from scipy.spatial import KDTree
+
+from trailmask._geometry import inside, resample
+from trailmask._trails import Trails
+from trailmask.detect._prepare import Pyramid
+
+_MOST_STARS = 400
+_LEAST_MATCHES = 5
+_MATCH_RADIUS = 2.0
+_GRID_STEP = 16
+_SPREAD = 3.0  # pixels by which debayering and cubic resampling widen a trail on each side
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """What a frame is aligned by: its stars, brightest first, and its WCS."""
+
+    shape: tuple[int, int]
+    stars: np.ndarray
+    wcs: Any
+
+
+class _Polynomial:
+    """The least-squares polynomial map from one set of points to another."""
+
+    def __init__(self, source: np.ndarray, target: np.ndarray, degree: int) -> None:
+        self._centre, self._scale, self._degree = source.mean(axis=0), np.ptp(source), degree
+        self._coefficients = np.linalg.lstsq(self._terms(source), target)[0]
+
+    def _terms(self, points: np.ndarray) -> np.ndarray:
+        orders = np.add.outer(*[np.arange(self._degree + 1)] * 2).ravel()
+        x, y = ((points - self._centre) / self._scale).T
+        return polynomial.polyvander2d(x, y, [self._degree] * 2)[:, orders <= self._degree]
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return self._terms(points) @ self._coefficients
+
+
+class Alignment:
+    """The map between a frame and the reference, from pairs of points."""
+
+    def __init__(
+        self, in_frame: np.ndarray, in_reference: np.ndarray, degree: int, shape: tuple[int, int]
+    ) -> None:
+        self.to_frame = _Polynomial(in_reference, in_frame, degree)
+        self.to_reference = _Polynomial(in_frame, in_reference, degree)
+        self.shape = shape
+        origin, *steps = self.to_frame(in_reference.mean(axis=0) + np.array([[0, 0], [1, 0], [0, 1]]))
+        self.pixel_area = float(abs(np.linalg.det(np.array(steps) - origin)))
+
+    def warp(self, planes: np.ndarray) -> np.ndarray:
+        """Float32 planes on the reference's grid, with their flux kept and NaN outside the frame."""
+        rows, columns = self.shape
+        x, y = ((np.arange(-1, size // _GRID_STEP + 2) + 0.5) * _GRID_STEP - 0.5 for size in (columns, rows))
+        coarse = self.to_frame(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)).reshape(len(y), len(x), 2)
+        grid = cv2.resize(coarse.astype(np.float32), None, fx=_GRID_STEP, fy=_GRID_STEP)
+        grid = grid[_GRID_STEP:, _GRID_STEP:][:rows, :columns]
+        warped = np.array(
+            [
+                cv2.remap(plane, grid, None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)
+                for plane in planes
+            ]
+        )
+        # A smaller kernel spreads bad pixels less, so it fills in around them.
+        for plane, source in zip(warped, planes):
+            if (gaps := np.isnan(plane)).any():
+                plane[gaps] = cv2.remap(
+                    source, grid, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+                )[gaps]
+        height, width = planes.shape[1:]
+        warped[:, cv2.inRange(grid, (-0.5, -0.5), (width - 0.5, height - 0.5)) == 0] = np.nan
+        return np.multiply(warped, self.pixel_area, out=warped)
+
+    def move(self, trails: Trails) -> Trails:
+        """Trails on the reference's grid, widened by as much as resampling spreads their light."""
+        zoom = self.pixel_area**-0.5
+        moved = []
+        for trail in trails:
+            line, added = trail._line_to_edges(trail.width / 2)
+            points = self.to_reference(resample(line, max(trail.length / 12, 50)))
+            # The extra length takes the widths of the ends.
+            places = np.linspace(-added[0], trail.length + added[1], len(trail.widths) + 2)
+            widths = np.interp(places, np.linspace(0, trail.length, len(trail.widths)), trail.widths)
+            moved.append(replace(trail, points=points, widths=(widths + _SPREAD) * zoom, shape=self.shape))
+        return Trails(moved, self.shape)
+
+
+def field_of(grey: np.ndarray, wcs: Any) -> Field:
+    """The stars of a grey frame, in which trails are NaN."""
+    pyramid = Pyramid(grey)
+    level = pyramid[2 if pyramid.is_mosaic or grey.size > 9e6 else 1]
+    image = np.nan_to_num(level.pixels - level.sky_image()) / np.median(level.noise)
+    # Hot pixels stay put while the sky moves, and would align the frames on the detector.
+    smooth = cv2.medianBlur(image, 3)
+    peaks = (smooth == cv2.dilate(smooth, np.ones((9, 9), np.uint8))) & (
+        smooth > 2.2 * sep.Background(smooth).globalrms + 1
+    )
+    centres = cv2.connectedComponentsWithStats(peaks.view(np.uint8))[3][1:]
+    x, y = centres[inside(centres - 4, np.subtract(image.shape, 8))].T
+    flux = sep.sum_circle(smooth, x, y, 4.0)[0]
+    brightest = np.argsort(-flux)[:_MOST_STARS]
+    x, y, _ = sep.winpos(image, x[brightest], y[brightest], 1.8)
+    stars = level.to_frame(np.column_stack([x, y]))
+    return Field(grey.shape, stars[np.isfinite(stars).all(axis=1)], wcs.celestial if wcs else None)
+
+
+def align(frame: Field, reference: Field) -> Alignment:
+    """By WCS, checked and refined on the stars; else by stars alone. Raises ValueError if neither works."""
+    guess = _by_wcs(frame, reference)
+    if guess is not None and (refined := _refined(guess.to_reference, frame, reference)):
+        shifts = refined.to_reference(frame.stars) - guess.to_reference(frame.stars)
+        return guess if np.median(np.hypot(*shifts.T)) < 0.3 else refined
+    if min(len(frame.stars), len(reference.stars)) < _LEAST_MATCHES:
+        if guess is None:
+            raise ValueError(
+                f"too few stars ({min(len(frame.stars), len(reference.stars))}) and no usable WCS"
+            )
+        return guess
+    # A mirrored frame comes from another light path, such as a diagonal.
+    for mirror in ([1, 1], [-1, 1]):
+        try:
+            transform, _ = astroalign.find_transform(
+                frame.stars * mirror, reference.stars, max_control_points=40
+            )
+        except (astroalign.MaxIterError, ValueError):
+            continue
+        if refined := _refined(lambda points, m=mirror, t=transform: t(points * m), frame, reference):  # type: ignore[misc]
+            return refined
+    raise ValueError("its stars don't match the reference frame's")
+
+
+def _by_wcs(frame: Field, reference: Field) -> Alignment | None:
+    if frame.wcs is None or reference.wcs is None:
+        return None
+    axes = (np.linspace(0, size - 1, 15) for size in frame.shape[::-1])
+    points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
+    try:
+        moved = np.column_stack(reference.wcs.world_to_pixel(frame.wcs.pixel_to_world(*points.T)))
+    except ValueError:
+        return None
+    if not np.isfinite(moved).all() or not inside(moved, reference.shape).any():
+        return None
+    return Alignment(points, moved, 5, reference.shape)
+
+
+def _refined(to_reference: Any, frame: Field, reference: Field) -> Alignment | None:
+    """A map fitted to all the stars that a first guess brings together, if they are more than chance."""
+    if min(len(frame.stars), len(reference.stars)) < _LEAST_MATCHES:
+        return None
+    tree = KDTree(reference.stars)
+    for radius in (_MATCH_RADIUS, _MATCH_RADIUS, 1.2):
+        guessed = to_reference(frame.stars)
+        distance, nearest = tree.query(guessed)
+        matched = distance < radius
+        by_chance = len(frame.stars) * len(reference.stars) * np.pi * radius**2 / np.prod(reference.shape)
+        if matched.sum() < _LEAST_MATCHES + 3 * by_chance:
+            return None
+        # Lens distortion needs a curved map, and only many stars can pin one down.
+        degree = 3 if matched.sum() >= 120 else 2 if matched.sum() >= 50 else 1
+        alignment = Alignment(
+            frame.stars[matched], reference.stars[nearest[matched]], degree, reference.shape
+        )
+        to_reference = alignment.to_reference
+    return alignment
