@@ -27,7 +27,9 @@ def test_exported_regions_come_back_as_labels(tmp_path):
     data = with_trails(ARC, [(100, 511), (150, 300)])
     label(tmp_path / "night", "a", data)
     label(tmp_path / "night", "b", sky())
-    assert main(["mask", str(tmp_path / "night"), "-o", str(tmp_path / "labelled"), "--regions"]) == 0
+    assert (
+        main(["mask", str(tmp_path / "night"), "-o", str(tmp_path / "labelled"), "--export", "regions"]) == 0
+    )
     first, second = labelled_frames(tmp_path / "labelled")
     assert not second.trails
     assert len(first.trails) == 2
@@ -35,7 +37,7 @@ def test_exported_regions_come_back_as_labels(tmp_path):
         np.testing.assert_allclose(back.points, trail.points, atol=0.01)
         assert (back.width, back.kind) == (pytest.approx(trail.width, abs=0.06), trail.kind)
     (tmp_path / "labelled" / "b.fits.reg").write_text("corrected")
-    main(["mask", str(tmp_path / "night"), "-o", str(tmp_path / "labelled"), "--regions"])
+    main(["mask", str(tmp_path / "night"), "-o", str(tmp_path / "labelled"), "--export", "regions"])
     assert (tmp_path / "labelled" / "b.fits.reg").read_text() == "corrected"
 
 

@@ -223,15 +223,6 @@ def test_newer_format_is_refused(tmp_path, frame):
         trailmask.read("masked/a.fits")
 
 
-def test_pictures_are_read_as_stored():
-    colour = np.random.default_rng(0).integers(255, size=(8, 9, 3), dtype="u1")
-    deep = colour[..., 0] * np.uint16(257)
-    Image.fromarray(colour).save("a.png")
-    Image.fromarray(deep).save("a.tif")
-    np.testing.assert_array_equal(trailmask.read("a.png").data, np.moveaxis(colour, 2, 0))
-    np.testing.assert_array_equal(trailmask.read("a.tif").data, deep)
-
-
 def test_demo(tmp_path, capsys):
     assert main(["demo"]) == 0
     assert [line.split()[1] for line in capsys.readouterr().out.splitlines()[:5]] == [

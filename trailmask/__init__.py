@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trailmask._ccddata import FlaggedCCDData as FlaggedCCDData
+    from trailmask._corrections import read_regions as read_regions
     from trailmask._find import find_trails as find_trails
     from trailmask._mask import mask_trails as mask_trails
     from trailmask._subtract import subtract_trails as subtract_trails
     from trailmask._trail import Trail as Trail
     from trailmask._trails import Trails as Trails
+    from trailmask.batch._options import FileResult as FileResult
+    from trailmask.batch._run import mask_files as mask_files
     from trailmask.hooks._combine import combine as combine
     from trailmask.hooks._combiner import Combiner as Combiner
     from trailmask.hooks._photutils import aperture_photometry as aperture_photometry
@@ -24,6 +27,9 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that the command line starts at once.
 _MODULES = {
+    "read_regions": "_corrections",
+    "mask_files": "batch._run",
+    "FileResult": "batch._options",
     "Combiner": "hooks._combiner",
     "FlaggedCCDData": "_ccddata",
     "Trail": "_trail",
@@ -40,7 +46,7 @@ _MODULES = {
     "transform_image": "hooks._resample",
     "wcs_project": "hooks._resample",
 }
-__all__ = list(_MODULES)
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

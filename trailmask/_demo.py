@@ -8,32 +8,34 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from trailmask._plot import stretched
-from trailmask._trails import Trails
+from trailmask.batch._one_file import mask_file
+from trailmask.batch._options import FileResult, Options
 from trailmask.hooks._combine import combine
 from trailmask.io._atomic import atomic_path, write_ccd
-from trailmask.io._mask_file import Options, mask_file
 from trailmask.io._read import read
 from trailmask.simulate import make_frame
 
 _TRAILS = (3, 1, 2, 0, 2)  # in each frame
 
 
-def run_demo(folder: Path) -> tuple[Path, dict[Path, Trails]]:
-    """Fill `folder`, and give the picture's path and each masked file's trails."""
-    found = {}
+def run_demo(folder: Path) -> tuple[Path, list[FileResult]]:
+    """Fill `folder`, and give the picture's path and what became of each frame."""
+    results = []
     frames = [make_frame((640, 1024), trails=count, seed=seed) for seed, count in enumerate(_TRAILS)]
     for number, frame in enumerate(frames, 1):
         source, output = (folder / part / f"trailmask_demo_{number}.fits" for part in ("frames", "masked"))
         write_ccd(frame, source)
-        found[output] = mask_file(source, output, Options(overwrite=True)).trails[0]
+        results.append(mask_file(source, output, Options(overwrite=True)))
 
-    first = read(next(iter(found)))
+    first = read(results[0].output)
     picture = stretched(first.data, 2000)[..., None]
     panels = {
         "One frame": picture,
         "Its mask": np.where(first.mask[..., None], (0.9, 0.3, 0.2), picture),
         f"Mean of {len(frames)} frames": stretched(np.mean([frame.data for frame in frames], axis=0), 2000),
-        "With trailmask": stretched(combine(list(found), dtype=np.float32).data, 2000),
+        "With trailmask": stretched(
+            combine([result.output for result in results], dtype=np.float32).data, 2000
+        ),
     }
     figure = Figure(figsize=(11, 7.5), layout="constrained")
     for ax, (title, panel) in zip(figure.subplots(2, 2).flat, panels.items()):
@@ -42,4 +44,4 @@ def run_demo(folder: Path) -> tuple[Path, dict[Path, Trails]]:
         ax.set_axis_off()
     with atomic_path(folder / "before_and_after.png") as temporary:
         figure.savefig(temporary, dpi=100)
-    return folder / "before_and_after.png", found
+    return folder / "before_and_after.png", results

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 from trailmask._bits import bad_pixels
+from trailmask._corrections import seed_lines
 from trailmask._labels import KINDS
 from trailmask._pixels import grey_pixels, unpack
 from trailmask._threads import thread_pool
@@ -19,6 +21,7 @@ from trailmask.detect._verifier import Verifier
 def find_trails(
     data: Any,
     *,
+    seeds: Any = None,
     kinds: str | Iterable[str] = KINDS,
     model: str | os.PathLike | None = None,
     threads: int | None = None,
@@ -30,6 +33,9 @@ def find_trails(
     data : `~astropy.nddata.NDData`, `~astropy.units.Quantity` or array_like
         A mono, undebayered or colour frame (planes first or last) of any real type. NaN, infinite and
         masked pixels are left out, except for those that `mask_trails` flagged as trail.
+    seeds : array_like, path-like or `regions.Regions`, optional
+        Lines to search along, beside the blind search: ``[((x0, y0), (x1, y1)), ...]`` or a DS9 region
+        file. Their ends may be 14 pixels off. A seed with nothing along it gives a warning.
     kinds : str or iterable of str, optional
         The kinds to report: any of ``"satellite"``, ``"meteor"`` and ``"aircraft"``.
     model : path-like, optional
@@ -59,10 +65,13 @@ def find_trails(
     """
     kinds = check_kinds(kinds)
     values, mask = unpack(data)
+    lines = [] if seeds is None else seed_lines(seeds, data)
     segmenter_file, verifier_file = model_files(model)
     network, verifier = Network(segmenter_file), Verifier(verifier_file)
     with thread_pool(threads) as pool:
         grey = grey_pixels(values, bad_pixels(data, mask), pool.map)
-        found, limit = detect(grey, network, verifier, pool)
+        found, limit, empty_seeds = detect(grey, network, verifier, lines, pool)
+    for line in empty_seeds:
+        warnings.warn(f"Found no trail along the seed from {line[0]} to {line[-1]}.", stacklevel=2)
     wcs, unit = getattr(data, "wcs", None), getattr(data, "unit", None)
     return Trails(found, grey.shape, wcs=wcs, unit=unit, limit=limit).of_kind(kinds)

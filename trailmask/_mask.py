@@ -30,13 +30,14 @@ from trailmask._geometry import resample
 from trailmask._labels import KINDS
 from trailmask._pixels import frame_shape, on_any_plane, on_every_plane, unpack
 from trailmask._trail import Trail
-from trailmask._trails import Trails, check_kinds
+from trailmask._trails import Trails
 
 
 def mask_trails(
     ccd: Any,
     *,
     trails: Iterable[Trail] | None = None,
+    seeds: Any = None,
     bit: int | None = None,
     kinds: str | Iterable[str] = KINDS,
     model: str | os.PathLike | None = None,
@@ -52,10 +53,10 @@ def mask_trails(
     ccd : `~astropy.nddata.NDData`, `~astropy.units.Quantity` or array_like
         Any frame that `find_trails` takes.
     trails : `Trails` or iterable of `Trail`, optional
-        The trails to mask, in place of a search.
+        The trails to mask, in place of a search. `read_regions` gives those of a region file.
     bit : int, optional
         The value of the trail bit, a power of two. :ref:`bitmask` gives the default.
-    kinds, model, threads : optional
+    seeds, kinds, model, threads : optional
         As for `find_trails`.
 
     Returns
@@ -85,12 +86,11 @@ def mask_trails(
         message = "Some pixels are flagged as trail but not masked: the mask was replaced or the frame moved."
         warnings.warn(message, AstropyUserWarning, stacklevel=2)
     if trails is None:
-        trails = find_trails(ccd, kinds=kinds, model=model, threads=threads)
+        trails = find_trails(ccd, seeds=seeds, kinds=kinds, model=model, threads=threads)
         if flagged is not None:
             trails = [trail for trail in trails if share_flagged(trail, on_any_plane(flagged)) < 0.75]
     else:
-        unwanted = set(KINDS) - check_kinds(kinds)
-        trails = [trail for trail in Trails(trails, shape) if trail.kind not in unwanted]
+        trails = Trails(trails, shape).of_kind(kinds)
     trails = Trails(trails, shape)
     pixels = on_every_plane(trails.to_mask(), values.shape)
 

@@ -11,15 +11,15 @@ from astropy.nddata import CCDData, NDData, StdDevUncertainty, VarianceUncertain
 
 from trailmask._bits import BIT_CARD, COUNT_CARD, SUBTRACTED_CARD, bad_pixels, flagged_pixels, is_bitmask
 from trailmask._ccddata import FlaggedCCDData
+from trailmask._fill import colours_of
 from trailmask._find import find_trails
 from trailmask._geometry import Band, band_around
 from trailmask._labels import KINDS
 from trailmask._mask import mask_trails, share_flagged
-from trailmask._pixels import as_planes, frame_shape, grey_pixels, on_any_plane, on_every_plane, unpack
+from trailmask._pixels import as_planes, frame_shape, on_any_plane, on_every_plane, unpack
 from trailmask._trail import Trail
 from trailmask._trail_model import fit_trail
 from trailmask._trails import Trails
-from trailmask.detect._prepare import Pyramid
 from trailmask.detect._track import scatter
 
 _WINGS = 1.3  # the light is removed out to this many half-widths of the mask
@@ -70,8 +70,8 @@ def subtract_trails(
             raise ValueError(
                 "The frame's trails are masked, but its flags are lost; open it with trailmask.read."
             )
-    trails = Trails(trails, frame_shape(values.shape))
-    result = mask_trails(ccd, trails=trails, bit=bit, kinds=kinds)
+    trails = Trails(trails, frame_shape(values.shape)).of_kind(kinds)
+    result = mask_trails(ccd, trails=trails, bit=bit)
     result.meta[COUNT_CARD] = meta.get(COUNT_CARD) or len(trails)
     result.data = result.data.astype(np.result_type(values.dtype, np.float32))
     bad = np.zeros(values.shape, bool) if bad is None else bad != 0
@@ -82,11 +82,11 @@ def subtract_trails(
 
 def _subtract(ccd: FlaggedCCDData, trails: Trails, bad: np.ndarray) -> None:
     measured = ccd.uncertainty is None
-    is_mosaic = ccd.data.ndim == 2 and Pyramid(grey_pixels(ccd.data, bad)).is_mosaic
+    colours = colours_of(ccd.data, bad)
     variance = np.empty(ccd.shape, ccd.dtype) if measured else _variance(ccd)
     data, variances, bads = (as_planes(array) for array in (ccd.data, variance, bad))
     if measured:
-        for colour in _colours(len(data), is_mosaic):
+        for colour in colours:
             sample = np.where(bads[colour], np.nan, data[colour])[:: 1 + len(data[colour]) // 200]
             variances[colour] = scatter((sample[:, 3:] - sample[:, :-3]).ravel()) ** 2 / 2
 
@@ -101,7 +101,7 @@ def _subtract(ccd: FlaggedCCDData, trails: Trails, bad: np.ndarray) -> None:
         reach = _WINGS * trail.widths.max() / 2 + 1
         band = _steady_band(trail, reach + _SKY_WIDTH, fwhm)
         fits = []
-        for plane, part in _parts(band, len(data), is_mosaic) if _is_steady(trail, data) else ():
+        for plane, part in _parts(band, colours) if _is_steady(trail, data) else ():
             at = plane, part.rows, part.columns
             usable = np.isfinite(data[at]) & ~bads[at] & (crossings[at[1:]] == 0) & ~kept[at[1:]]
             fits.append(
@@ -154,16 +154,9 @@ def _steady_band(trail: Trail, reach: float, fwhm: float) -> Band:
     return Band(*(values[keep] for values in band))
 
 
-def _colours(planes: int, is_mosaic: bool) -> list[tuple]:
-    if is_mosaic:
-        return [(0, slice(y, None, 2), slice(x, None, 2)) for y in (0, 1) for x in (0, 1)]
-    return [(plane,) for plane in range(planes)]
-
-
-def _parts(band: Band, planes: int, is_mosaic: bool) -> Iterator[tuple[int, Band]]:
+def _parts(band: Band, colours: list[tuple]) -> Iterator[tuple[int, Band]]:
     """A band for each colour, since each has its own sky and its own share of the trail."""
-    if not is_mosaic:
-        yield from ((plane, band) for plane in range(planes))
-    for phase in range(4 * is_mosaic):
-        keep = band.rows % 2 * 2 + band.columns % 2 == phase
-        yield 0, Band(*(values[keep] for values in band))
+    for plane, rows, columns in colours:
+        step = rows.step or 1
+        keep = (band.rows % step == (rows.start or 0)) & (band.columns % step == (columns.start or 0))
+        yield plane, Band(*(values[keep] for values in band))

@@ -71,8 +71,11 @@ class Trails(Sequence):
         return Trails(trails, self.shape, wcs=self.wcs, unit=self.unit, limit=self.limit)
 
     def of_kind(self, kinds: str | Iterable[str]) -> Trails:
-        """Return the trails of the given kinds: ``"satellite"``, ``"meteor"`` or ``"aircraft"``."""
-        kinds = check_kinds(kinds)
+        """Return the trails of the given kinds: ``"satellite"``, ``"meteor"`` or ``"aircraft"``.
+
+        Drawn trails of unknown kind are kept.
+        """
+        kinds = check_kinds(kinds) | {"unknown"}
         return self._with(trail for trail in self if trail.kind in kinds)
 
     def to_mask(self) -> np.ndarray:

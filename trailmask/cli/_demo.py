@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from trailmask.cli._mask import summary
+from trailmask.cli._printing import lines_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from trailmask._demo import run_demo
 
-    picture, found = run_demo(arguments.output)
-    for path, trails in found.items():
-        print(f"{path}: {summary(trails)}")
+    picture, results = run_demo(arguments.output)
+    for result in results:
+        print(*lines_of(result))
     print(f"Open {picture} to see the result.")
     return 0

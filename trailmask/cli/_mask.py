@@ -1,83 +1,144 @@
-"""Find the trails in FITS files, and write each file again with its masks."""
+"""Find the trails in files, and write their masks."""
 
 from __future__ import annotations
 
 import argparse
+import json
 import sys
+import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from trailmask.cli._options import add_detector_options, hdu_key
-
-if TYPE_CHECKING:
-    from trailmask._trails import Trails
+from trailmask._extras import require
+from trailmask.cli._options import add_detector_options, hdu_key, words
+from trailmask.cli._printing import lines_of, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", type=Path, metavar="FILE_OR_FOLDER")
-    where = parser.add_mutually_exclusive_group()
+    parser.add_argument("-r", "--recursive", action="store_true", help="look in subfolders too")
+    parser.add_argument(
+        "--hdu", type=hdu_key, action="append", help="as 1, SCI or SCI,2 (default: all science images)"
+    )
+    parser.add_argument(
+        "--kinds", type=words, default="satellite,meteor,aircraft", help="default: %(default)s"
+    )
+    parser.add_argument("--corrections", choices=["seed", "replace"], help="use each frame's DS9 region file")
+    add_detector_options(parser)
+
+    output = parser.add_argument_group("output")
+    where = output.add_mutually_exclusive_group()
     where.add_argument(
         "-o", "--output", type=Path, default=Path("masked"), metavar="FOLDER", help="default: masked"
     )
-    where.add_argument("--in-place", action="store_true", help="add the masks to the input files")
-    parser.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
-    parser.add_argument("-r", "--recursive", action="store_true", help="look in subfolders too")
-    parser.add_argument(
-        "--hdu",
-        type=hdu_key,
-        action="append",
-        help="as 1, SCI or SCI,2; may be repeated (default: all science images)",
+    where.add_argument(
+        "--in-place", action="store_true", help="put the masks into the inputs, or beside them"
     )
-    parser.add_argument(
-        "--kinds", default="satellite,meteor,aircraft", help="what to mask (default: %(default)s)"
+    output.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    output.add_argument(
+        "--masks-only", action="store_true", help="write NAME.mask.fits, and no copy of the frame"
     )
-    parser.add_argument("--bit", type=int, help="the trail bit's value in a file's own MASK or FLAGS plane")
-    parser.add_argument("--regions", action="store_true", help="also write the trails as DS9 regions")
-    add_detector_options(parser)
+    output.add_argument("--bit", type=int, help="the trail bit's value in a file's own MASK or FLAGS plane")
+    output.add_argument(
+        "--dq-bit", type=int, metavar="BIT", help="also set this value in the file's DQ plane"
+    )
+    output.add_argument(
+        "--export",
+        type=words,
+        default=(),
+        metavar="KINDS",
+        help="any of regions,png,weight,flag,zero,fill,subtract",
+    )
+    output.add_argument(
+        "--table", type=Path, metavar="FILE", help="all trails in one .ecsv, .csv or .fits file"
+    )
+    output.add_argument("--report", action="store_true", help="write report.html into the output folder")
+    output.add_argument("--json", action="store_true", help="print a JSON object for each image")
+
+    running = parser.add_argument_group("running").add_mutually_exclusive_group()
+    running.add_argument("--watch", action="store_true", help="keep masking new frames, until Ctrl-C")
+    running.add_argument(
+        "--scheduler", metavar="ADDRESS", help="run on a Dask cluster that sees the same files"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trailmask.io._batch import mask_files, plan_outputs
-    from trailmask.io._mask_file import Options
+    from tqdm import tqdm
 
+    from trailmask.batch._journal import Journal
+    from trailmask.batch._night_table import records_of
+    from trailmask.batch._summaries import Summaries
+
+    report = (
+        (Path() if arguments.in_place else arguments.output) / "report.html" if arguments.report else None
+    )
+    summaries = Summaries(arguments.table, report)
+    statuses: Counter = Counter()
+    with ExitStack() as stack:
+        plan, results = _start(arguments, stack)
+        journal = Journal(stack.enter_context(tempfile.TemporaryFile()))
+        total = None if arguments.watch else len(plan.outputs)
+        bar = stack.enter_context(tqdm(total=total, unit="file", disable=None, leave=False))
+        with suppress(KeyboardInterrupt) if arguments.watch else ExitStack():
+            for result in results:
+                statuses[result.status] += 1
+                if arguments.json:
+                    for record in records_of(result):
+                        bar.write(json.dumps(record))
+                if result.status == "failed" or not arguments.json:
+                    for line in lines_of(result):
+                        bar.write(line, sys.stderr if result.status == "failed" else sys.stdout)
+                sys.stdout.flush()
+                bar.update()
+                if summaries:
+                    journal.add(result)
+                if arguments.watch:
+                    summaries.write_if_due(journal)
+        summaries.write(journal)
+
+    counts = {"calibration frames skipped": statuses["skipped"], "other files skipped": plan.strays}
+    notes = [f"{name}: {count}" for name, count in counts.items() if count]
+    notes += [f"{statuses['failed']} of {statuses.total()} files failed"] if statuses["failed"] else []
+    for note in notes + [f"wrote {path}" for path in (arguments.table, report) if path]:
+        print(printable(f"trailmask: {note}"), file=sys.stderr)
+    return int(bool(statuses["failed"]))
+
+
+def _start(arguments: argparse.Namespace, stack: ExitStack) -> tuple[Any, Iterator]:
+    from trailmask.batch._options import Options
+    from trailmask.batch._plan import plan_outputs
+    from trailmask.batch._run import run_batch, run_on_all_cores
+    from trailmask.batch._watch import watch
+
+    shared = ("kinds", "bit", "dq_bit", "masks_only", "corrections", "overwrite", "model", "threads")
     options = Options(
         hdus=arguments.hdu,
-        kinds=tuple(kind.strip().lower() for kind in arguments.kinds.split(",")),
-        bit=arguments.bit,
-        model=arguments.model,
-        threads=arguments.threads,
-        overwrite=arguments.overwrite,
-        regions=arguments.regions,
+        exports=arguments.export,
+        cutouts=arguments.report,
+        **{name: getattr(arguments, name) for name in shared},
     )
-    outputs = plan_outputs(
-        arguments.inputs, None if arguments.in_place else arguments.output, arguments.recursive
+    options.check()
+    folder = None if arguments.in_place else arguments.output
+    make_plan = partial(
+        plan_outputs, arguments.inputs, folder, recursive=arguments.recursive, masks_only=options.masks_only
     )
-    failed = 0
-    for source, outcome in mask_files(outputs, options):
-        if isinstance(outcome, Exception):
-            failed += 1
-            print(
-                printable(f"{source}: FAILED: {getattr(outcome, 'strerror', None) or outcome}"),
-                file=sys.stderr,
-            )
-            continue
-        for index, trails in outcome.trails.items():
-            name = f"{source}[{index}]" if len(outcome.trails) > 1 else source
-            print(printable(f"{name}: {summary(trails)}{' (kept)' * outcome.kept}"), flush=True)
-    if failed:
-        print(f"trailmask: {failed} of {len(outputs)} files failed", file=sys.stderr)
-    return int(bool(failed))
-
-
-def summary(trails: Trails) -> str:
-    if not trails:
-        return "no trails"
-    kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(trail.kind for trail in trails).items())
-    share = trails.to_mask().sum() / (trails.shape[0] * trails.shape[1])
-    return f"{len(trails)} trail{'s' * (len(trails) > 1)} ({kinds}), {share:.2%} of pixels masked"
-
-
-def printable(text: str) -> str:
-    """Text with control characters escaped, so that a file's name can't drive the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    plan = make_plan()
+    results: Any
+    if arguments.watch:
+        if missing := [path for path in arguments.inputs if not path.is_dir()]:
+            raise NotADirectoryError(f"--watch takes folders, and {missing[0]} is none")
+        results = watch(make_plan, options)
+    elif not plan.outputs:
+        raise ValueError(
+            "found no frames" + ("" if arguments.recursive else "; --recursive looks in subfolders")
+        )
+    elif arguments.scheduler:
+        client = stack.enter_context(require("distributed", "all").Client(arguments.scheduler))
+        results = run_batch(plan.outputs, options, client.get_executor(pure=False))
+    else:
+        results = run_on_all_cores(plan.outputs, options)
+    return plan, stack.enter_context(closing(results))

@@ -25,3 +25,7 @@ def hdu_key(text: str) -> int | str | tuple[str, int]:
     """An HDU as users name it: 1, SCI or SCI,2."""
     name, _, version = (part.strip() for part in text.strip("[] ").partition(","))
     return (name, int(version)) if version else int(name) if name.isdecimal() else name
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(text.lower().replace(",", " ").split())

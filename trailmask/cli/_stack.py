@@ -7,8 +7,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from trailmask.cli._mask import printable
 from trailmask.cli._options import add_threads
+from trailmask.cli._printing import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

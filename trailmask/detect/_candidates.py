@@ -81,7 +81,7 @@ def _is_plausible(track: Track, shape: tuple[int, int]) -> bool:
     """Whether a track is a line at all, and has sky on both sides somewhere."""
     probes = resample(track.points, track.length / 4)
     to_edge = np.minimum(probes, np.array(shape[::-1]) - 1 - probes).min(axis=1).max()
-    return track.length >= max(SHORTEST, 2.8 * track.fwhm) and track.snr > 3 and to_edge > track.fwhm / 2 + 1
+    return track.length >= max(SHORTEST, 2.8 * track.fwhm) and track.snr > 5 and to_edge > track.fwhm / 2 + 1
 
 
 def _is_known(track: Track, known: list[Track]) -> bool:

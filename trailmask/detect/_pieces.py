@@ -26,9 +26,10 @@ class _Piece:
     pixels: np.ndarray
     weights: np.ndarray
     thickness: float
+    degree: int = 4
 
     def __post_init__(self) -> None:
-        self.curve = _fit(self.pixels, self.weights, self.thickness)
+        self.curve = _fit(self.pixels, self.weights, self.thickness, self.degree)
         along, self.offsets = self.curve.project(self.pixels)
         self.length = float(np.ptp(along))
         # The band's round ends overshoot the trail's.
@@ -56,8 +57,8 @@ def tracks_in(probability: np.ndarray, level: Level) -> list[Track]:
     ]
 
 
-def _fit(pixels: np.ndarray, weights: np.ndarray, thickness: float) -> Curve:
-    return fit_curve(pixels, weights, 4, price=4 * thickness**2 + 0.01 * weights.sum())
+def _fit(pixels: np.ndarray, weights: np.ndarray, thickness: float, degree: int = 4) -> Curve:
+    return fit_curve(pixels, weights, degree, price=4 * thickness**2 + 0.01 * weights.sum())
 
 
 def _patches(probability: np.ndarray) -> list[_Piece]:
@@ -137,6 +138,8 @@ def _join(pieces: list[_Piece]) -> list[_Piece]:
                 np.concatenate([piece.pixels, other.pixels]),
                 np.concatenate([piece.weights, other.weights]),
                 piece.thickness,
+                # A freer curve than the longer piece needed could reach any stray one.
+                min(4, len(piece.curve.coefficients)),
             )
             own, new = np.split(both.offsets, [len(piece.pixels)])
             if all(

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from concurrent.futures import Executor
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +15,8 @@ from trailmask.detect._candidates import find_candidates
 from trailmask.detect._network import Network
 from trailmask.detect._prepare import Pyramid
 from trailmask.detect._profile import Profile, measure
-from trailmask.detect._refine import line_height
+from trailmask.detect._refine import line_height, refine
+from trailmask.detect._seeded import seeded_tracks
 from trailmask.detect._track import Track, offsets
 from trailmask.detect._verifier import ACCEPTED, Verifier
 from trailmask.detect._views import Viewer
@@ -23,33 +26,54 @@ LIMIT_FWHM = 4.0  # the detection limit is stated for a trail this wide,
 LIMIT_SNR = 10.0  # found nine times in ten
 
 
+class Detection(NamedTuple):
+    trails: list[Trail]  # strongest first
+    limit: float
+    empty_seeds: list[np.ndarray]
+
+
 def detect(
-    grey: np.ndarray, network: Network, verifier: Verifier, pool: Executor
-) -> tuple[list[Trail], float]:
-    """The trails in a grey float32 frame, strongest first, and the frame's detection limit."""
+    grey: np.ndarray, network: Network, verifier: Verifier, seeds: list[np.ndarray], pool: Executor
+) -> Detection:
+    """Find the trails in a grey float32 frame."""
     if min(grey.shape) < SMALLEST_SIDE:
-        return [], np.nan
+        return Detection([], np.nan, seeds)
     pyramid = Pyramid(grey)
     if not pyramid[2].significance.any():
-        return [], np.nan
+        return Detection([], np.nan, seeds)
     candidates = find_candidates(pyramid, network, pool)
     limit = pool.submit(_detection_limit, pyramid)
-    tracks = sorted(candidates.tracks, key=lambda track: -track.snr)
+    seeded = seeded_tracks(seeds, pyramid)
+    tracks = sorted([*candidates.tracks, *filter(None, seeded)], key=lambda track: -track.snr)
     viewer = Viewer(pyramid, candidates)
     verdicts = pool.map(lambda track: verifier.judge(*viewer.describe(track)), tracks)
 
     trails: list[Trail] = []
     for track, (score, kinds) in zip(tracks, verdicts):
+        # The user's word overrules the verifier's.
+        accepted = track in seeded or (score >= ACCEPTED and not _flanks_bad_pixels(track, grey))
         if (
-            score < ACCEPTED
-            or _flanks_bad_pixels(track, grey)
-            or _share_masked(track.points, trails, track.fwhm / 2) > 0.7
+            accepted
+            and _share_masked(track.points, trails, track.fwhm / 2) <= 0.7
+            and (profile := measure(track, pyramid))
         ):
-            continue
-        if profile := measure(track, pyramid):
-            trail = _trail(track, profile, score, kinds, grey.shape)
+            trail = replace(
+                _trail(track, profile, grey.shape),
+                score=score,
+                probabilities=dict(zip(KINDS, kinds.tolist())),
+            )
             trails = [other for other in trails if not _is_part_of(other, trail)] + [trail]
-    return trails, limit.result()
+    return Detection(trails, limit.result(), [line for line, track in zip(seeds, seeded) if track is None])
+
+
+def measured_trail(points: np.ndarray, pyramid: Pyramid) -> Trail | None:
+    """The trail along a drawn line, or None if nothing can be measured there."""
+    if min(pyramid.shape) < SMALLEST_SIDE:
+        return None
+    level = pyramid[2]
+    track = refine(Track(points, 4.0, 2), level, level.significance, slack=2.5, keep_ends=True)
+    profile = track and measure(track := replace(track, points=points), pyramid)
+    return _trail(track, profile, pyramid.shape) if track and profile else None
 
 
 def _flanks_bad_pixels(track: Track, grey: np.ndarray) -> bool:
@@ -72,7 +96,7 @@ def _is_part_of(part: Trail, whole: Trail) -> bool:
     )
 
 
-def _trail(track: Track, profile: Profile, score: float, kinds: np.ndarray, shape: tuple[int, int]) -> Trail:
+def _trail(track: Track, profile: Profile, shape: tuple[int, int]) -> Trail:
     points = _within_frame(profile.points, shape, snap=2.0 * track.factor + 1)
     length = length_of(points)
     return Trail(
@@ -81,8 +105,6 @@ def _trail(track: Track, profile: Profile, score: float, kinds: np.ndarray, shap
         shape=shape,
         fwhm=profile.section.fwhm,
         snr=float(track.snr),
-        score=score,
-        probabilities=dict(zip(KINDS, kinds.tolist())),
         brightness=profile.brightness,
         flux_err=float(profile.brightness_error * length),
         surface_brightness=float(profile.peak),
@@ -92,7 +114,7 @@ def _trail(track: Track, profile: Profile, score: float, kinds: np.ndarray, shap
 
 
 def _within_frame(points: np.ndarray, shape: tuple[int, int], snap: float) -> np.ndarray:
-    """A line cut to the frame, left end first. Ends within `snap` of an edge move on to it."""
+    """A line cut to the frame. Ends within `snap` of an edge move on to it."""
     length, last = length_of(points), np.array(shape[::-1]) - 1
     along = np.linspace(-snap, length + snap, int(2 * (length + 2 * snap)))
     within = inside(points_at(points, along), shape)

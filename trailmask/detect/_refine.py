@@ -17,6 +17,7 @@ from trailmask.detect._prepare import Level
 from trailmask.detect._track import Track, mean_of_chunks, median, offsets, ridge_kernel, scatter, straighten
 
 _NARROWEST = 1.4
+_BEND_PRICE = 20  # in chi-squared: most trails are straight
 _WIDTH_STEPS = 2 ** np.arange(-1.5, 1.6, 0.25)
 
 
@@ -30,7 +31,7 @@ def refine(track: Track, level: Level, image: np.ndarray, *, slack: float, keep_
         return None
     for _ in range(5):
         before, guess = length_of(points), fwhm
-        points, fwhm = _centre(image, points, fwhm, slack)
+        points, fwhm = centre(image, points, fwhm, slack)
         if (stretch := find_ends(image, points, fwhm, keep_ends)) is None:
             return None
         points = stretch
@@ -85,7 +86,7 @@ def _filter(strip: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     return result
 
 
-def _centre(image: np.ndarray, points: np.ndarray, fwhm: float, slack: float) -> tuple[np.ndarray, float]:
+def centre(image: np.ndarray, points: np.ndarray, fwhm: float, slack: float) -> tuple[np.ndarray, float]:
     """Move a line onto the ridge that it runs along, and measure that ridge's width."""
     step = max(0.5, fwhm / 4)
     slack = max(slack, fwhm / 2)
@@ -135,12 +136,14 @@ def _robust_line(centres: np.ndarray, errors: np.ndarray, old: np.ndarray) -> np
     """A curve through measured centres, some of which stars have pulled aside, as long as `old`."""
     weights = 1 / np.maximum(errors, np.quantile(errors, 0.3)) ** 2
     degree = min(6, len(centres) // 3)
-    curve = fit_curve(centres, weights, degree, price=12)
+    curve = fit_curve(centres, weights, degree, price=_BEND_PRICE)
     for _ in range(2):
         misfit = curve.project(centres)[1] ** 2 * weights
         if misfit.max() < 6:
             break
-        curve = fit_curve(centres, weights / (1 + misfit / max(4, 4 * median(misfit))), degree, price=12)
+        curve = fit_curve(
+            centres, weights / (1 + misfit / max(4, 4 * median(misfit))), degree, price=_BEND_PRICE
+        )
     return curve.polyline(*curve.project(old[[0, -1]])[0])
 
 

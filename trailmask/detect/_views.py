@@ -13,6 +13,7 @@ from trailmask.detect._track import Track, median, quantiles, scatter, straighte
 
 ALONG, ACROSS, CHANNELS, VIEWS, NUMBERS = 96, 32, 4, 3, 25
 _SOURCE_SIGNIFICANCE = 4.0
+_NEIGHBOURHOOD = 320  # pixels of the finest level searched
 
 
 class Viewer:
@@ -21,9 +22,6 @@ class Viewer:
     def __init__(self, pyramid: Pyramid, candidates: Candidates) -> None:
         self._pyramid, self._candidates = pyramid, candidates
         self._level = pyramid[min(candidates.maps)]
-        stride = 1 + int((self._level.pixels.size / 1e6) ** 0.5)
-        rows, columns = np.nonzero(self._level.significance[::stride, ::stride] > _SOURCE_SIGNIFICANCE)
-        self._sources = stride * np.column_stack([columns, rows])[:: 1 + len(rows) // 8000].astype(np.float32)
 
     def describe(self, track: Track) -> tuple[np.ndarray, np.ndarray]:
         """The views as (view, along, across, channel), and the numbers."""
@@ -112,14 +110,19 @@ class Viewer:
         length, fwhm = float(np.hypot(*(stop - start))) + 1e-6, track.fwhm / level.factor
         tangent = (stop - start) / length
         normal = tangent[::-1] * [-1, 1]
-        offsets = self._sources - (start + stop) / 2
-        others = np.flatnonzero(np.abs(offsets @ normal) > 3 * fwhm + 2)
-        nearest = others[np.argsort(np.hypot(*offsets[others].T))[:1200]]
+        middle = (start + stop) / 2
+        corner = np.maximum(middle - _NEIGHBOURHOOD, 0).astype(int)
+        window = level.significance[corner[1] :, corner[0] :][
+            : 2 * _NEIGHBOURHOOD : 2, : 2 * _NEIGHBOURHOOD : 2
+        ]
+        sources = corner + 2 * np.argwhere(window > _SOURCE_SIGNIFICANCE)[:, ::-1]
+        sources = sources[np.abs((sources - middle) @ normal) > 3 * fwhm + 2]
+        nearest = sources[np.argsort(np.hypot(*(sources - middle).T))[:400]]
         if len(nearest) < 10:
             return [0.0] * 11
         lags = np.array([0, fwhm / 2, fwhm, 2.5 * fwhm, length / 4, length / 2])
         shifts = np.concatenate([lags[:, None] * tangent, lags[1:, None] * normal])
-        places = (self._sources[nearest] + shifts[:, None]).astype(np.float32)
+        places = (nearest + shifts[:, None]).astype(np.float32)
         values = cv2.remap(level.significance, places, None, cv2.INTER_LINEAR)
         alike = (values > values[0] / 2).sum(axis=1) / np.maximum(
             inside(places, level.pixels.shape).sum(axis=1), 1

@@ -15,8 +15,9 @@ from trailmask._find import find_trails
 from trailmask._pixels import as_planes, on_every_plane
 from trailmask._threads import thread_pool
 from trailmask.hooks._combine import check_scales, check_weights
+from trailmask.io._header import is_calibration
 from trailmask.stacking._clip import ExtremaClip, SigmaClip, Statistic
-from trailmask.stacking._frames import is_calibration, layer_of, needs_search, stack_of
+from trailmask.stacking._frames import layer_of, needs_search, stack_of
 from trailmask.stacking._layers import Layer
 from trailmask.stacking._reduce import Recipe, clipped_cube, reduce
 from trailmask.stacking._series import review

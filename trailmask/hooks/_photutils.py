@@ -15,9 +15,9 @@ from astropy.utils.exceptions import AstropyUserWarning
 from photutils import aperture
 
 from trailmask._bits import COUNT_CARD, flagged_pixels
+from trailmask._fill import fill_with_sky
 from trailmask._find import find_trails
-from trailmask._pixels import grey_pixels, unpack
-from trailmask.detect._prepare import Level
+from trailmask._pixels import unpack
 
 _POSITION_COLUMNS = [
     ("x_init", "y_init"),
@@ -172,9 +172,7 @@ def run_masked(function: Callable, data: Any, *args: Any, **options: Any) -> Any
         options["error"] = getattr(frame.error, "value", frame.error)
     if "exclude_percentile" in takes:
         options.setdefault("exclude_percentile", 60.0)  # the default drops every box that a trail crosses
-    values, hidden = frame.values, frame.trail & frame.mask
-    if hidden.any():
-        values = np.where(hidden, Level(grey_pixels(values, frame.mask), 1).sky_image(), values)
+    values = fill_with_sky(frame.values, frame.trail & frame.mask)
     result = function(values, *args, mask=frame.mask, **options)
     for x, y in _POSITION_COLUMNS if isinstance(result, Table) else ():
         if x in result.colnames and len(result):

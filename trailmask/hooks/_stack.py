@@ -17,11 +17,12 @@ from trailmask._threads import thread_pool
 from trailmask._trails import Trails
 from trailmask.detect._prepare import Pyramid
 from trailmask.hooks._calibrate import Calibration, exposure_of
+from trailmask.io._header import is_calibration
 from trailmask.io._read import read
 from trailmask.stacking._align import Alignment, Field, align, field_of
 from trailmask.stacking._clip import SigmaClip
 from trailmask.stacking._debayer import MOSAIC_CARDS, debayer, stored_pattern
-from trailmask.stacking._frames import is_calibration, layer_of, needs_search, stack_of
+from trailmask.stacking._frames import layer_of, needs_search, stack_of
 from trailmask.stacking._layers import Layer, Spool
 from trailmask.stacking._reduce import Recipe, reduce
 from trailmask.stacking._series import LEAST_FRAMES, overlaps, review

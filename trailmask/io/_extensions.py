@@ -9,15 +9,18 @@ from astropy import units as u
 from astropy.io import fits
 
 from trailmask import __version__
-from trailmask._bits import BIT_CARD, is_bitmask
+from trailmask._bits import BIT_CARD, check_bit, is_bitmask
 from trailmask._ccddata import FORMAT_VERSION
 from trailmask._labels import KINDS
 from trailmask._pixels import on_every_plane
 from trailmask._trail import Trail
 from trailmask._trails import Trails
-from trailmask.io._hdus import companion, version_of
+from trailmask.io._hdus import companion, squeezed, version_of
+from trailmask.io._header import ORIGIN_CARD
 
-OWN_NAMES = ("TRAILMASK", "TRAILS", "PREMASK")
+OWN_NAMES = ("TRAILMASK", "TRAILS", "PREMASK", "PREDQ")
+REWRITTEN_NAMES = ("MASK", "DQ", *OWN_NAMES)
+_VALUE_CARDS = {"MASK": "TRAILVAL", "DQ": "TRAILDQ"}  # what a trail sets in each plane
 _ARRAYS = ("x", "y", "widths", "brightness")
 _SCALARS = ("fwhm", "snr", "score", "flux_err", "surface_brightness", "surface_brightness_err")
 
@@ -35,63 +38,87 @@ def own_extension(hdus: fits.HDUList, name: str, index: int) -> Any:
     return hdu
 
 
-def stored_mask(hdus: fits.HDUList, index: int) -> np.ndarray | None:
-    """The values of an image's MASK extension, in the image's shape."""
-    hdu, shape = companion(hdus, "MASK", index), hdus[index].shape
+def stored_plane(hdus: fits.HDUList, name: str, index: int) -> np.ndarray | None:
+    """The values of an image's MASK or DQ extension, in the image's shape."""
+    hdu, shape = companion(hdus, name, index), hdus[index].shape
     if hdu is None:
         return None
-    if not hdu.is_image or np.prod(hdu.shape) == 0 or not _fits_image(hdu.shape, shape):
+    if not hdu.header["NAXIS"] and "PIXVALUE" in hdu.header:  # how Hubble's files store a constant plane
+        return np.full(shape, hdu.header["PIXVALUE"], np.int16)
+    if not hdu.is_image or not _fits_image(hdu.shape, shape):
+        if name == "DQ":
+            return None
         raise ValueError(f"its MASK extension doesn't match the image's shape {shape}")
     return hdu.data.reshape(shape) if hdu.data.size == np.prod(shape) else _spread(hdu.data, shape)
 
 
-def users_mask(hdus: fits.HDUList, index: int) -> np.ndarray | None:
-    """The MASK extension as it would be without trailmask, with any later edits kept."""
-    mask, trail = stored_mask(hdus, index), own_extension(hdus, "TRAILMASK", index)
-    if mask is None or trail is None:
-        return mask
-    before = own_extension(hdus, "PREMASK", index)
-    on_trail, value = _spread(trail.data != 0, mask.shape), trail.header["TRAILVAL"]
-    now, then = mask[on_trail], 0 if before is None else before.data[on_trail]
-    mask = mask.copy()
-    mask[on_trail] = (
-        now ^ (now & value) | (then & value) if is_bitmask(mask) else np.where(now == value, then, now)
+def users_plane(hdus: fits.HDUList, name: str, index: int) -> np.ndarray | None:
+    """The MASK or DQ plane as it would be without trailmask, with any later edits kept."""
+    plane, trail = stored_plane(hdus, name, index), own_extension(hdus, "TRAILMASK", index)
+    if plane is None or trail is None or not (value := trail.header.get(_VALUE_CARDS[name])):
+        return plane
+    before = own_extension(hdus, f"PRE{name}", index)
+    on_trail = _spread(trail.data != 0, plane.shape)
+    plane, now, then = plane.copy(), plane[on_trail], 0 if before is None else before.data[on_trail]
+    plane[on_trail] = (
+        now ^ (now & value) | (then & value) if is_bitmask(plane) else np.where(now == value, then, now)
     )
-    return mask
+    return plane
 
 
 def make_extensions(
-    hdus: fits.HDUList, index: int, trails: Trails, before: np.ndarray | None, bit: int | None, origin: str
+    hdus: fits.HDUList,
+    index: int,
+    trails: Trails,
+    mask: np.ndarray,
+    bit: int | None,
+    dq_bit: int | None,
+    origin: str,
 ) -> list[Any]:
-    """MASK, TRAILMASK, TRAILS and, if the user had masked anything, PREMASK."""
-    trail, shape = trails.to_mask(), hdus[index].shape
-    old = companion(hdus, "MASK", index)
-    value = (
-        bit if bit and before is not None and is_bitmask(before) and bit <= np.iinfo(before.dtype).max else 1
-    )
-    on_trail = _spread(trail, shape)
-    if before is None:
-        mask = on_trail.view(np.uint8)
-    else:
-        mask = before.copy()
-        now = mask[on_trail]
-        mask[on_trail] = now | value if is_bitmask(mask) else np.where(now == 0, value, now)
-
-    own = [_image("TRAILMASK", trail.view(np.uint8)), _catalogue(trails)]
-    own[0].header["TRAILVAL"] = value, "value set in MASK on trails"
+    """MASK, TRAILMASK and TRAILS; DQ if it changes; and a copy of what the user had in those two."""
+    own = [_image("TRAILMASK", mask.view(np.uint8)), _catalogue(trails)]
+    cards = own[0].header
     if bit:
-        own[0].header[BIT_CARD] = bit, "bit that marks trails in the flags"
-    own[1].header["TRAILSRC"] = origin, "digest of the input and options"
-    if before is not None and before.any():
-        own.append(_image("PREMASK", before))
+        cards[BIT_CARD] = bit, "bit that marks trails in the flags"
+    own[1].header[ORIGIN_CARD] = origin, "digest of the input and options"
+
+    planes = {name: users_plane(hdus, name, index) for name in _VALUE_CARDS}
+    if dq_bit and not is_bitmask(planes["DQ"]):
+        raise ValueError(f"HDU {index} has no integer DQ plane to take the bit")
+    fits_mask = bit and is_bitmask(plane := planes["MASK"]) and bit <= np.iinfo(plane.dtype).max
+    values = {"MASK": bit if fits_mask else 1, "DQ": dq_bit}
+    earlier = own_extension(hdus, "TRAILMASK", index)
+    shared = []
+    for name, before in planes.items():
+        if value := values[name]:
+            cards[_VALUE_CARDS[name]] = value, f"value set in {name} on trails"
+            if before is not None and before.any():
+                own.append(_image(f"PRE{name}", before))
+        elif earlier is None or _VALUE_CARDS[name] not in earlier.header:
+            continue
+        old = companion(hdus, name, index)
+        marked = _marked(before, _spread(mask, hdus[index].shape), value or 0)
+        # Pipelines that read DQ expect it to stay uncompressed.
+        compress = name == "MASK" or isinstance(old, fits.CompImageHDU)
+        shared.append(_image(name, marked, None if old is None else old.header, compress))
     for hdu in own:
         hdu.header["TRAILFMT"] = FORMAT_VERSION, "version of trailmask's format"
         hdu.header["TRAILVER"] = __version__, "version of trailmask"
-    extensions = [_image("MASK", mask, None if old is None else old.header), *own]
-    for hdu in extensions:
+    for hdu in shared + own:
         hdu.ver = version_of(hdus, index)
         hdu.header["SCIHDU"] = index, "the image's HDU, counted from 0"
-    return extensions
+    return shared + own
+
+
+def _marked(plane: np.ndarray | None, on_trail: np.ndarray, value: int) -> np.ndarray:
+    if plane is None:
+        return on_trail.view(np.uint8)
+    plane, now = plane.copy(), plane[on_trail]
+    if value:
+        plane[on_trail] = (
+            now | check_bit(value, plane.dtype) if is_bitmask(plane) else np.where(now == 0, value, now)
+        )
+    return plane
 
 
 def trails_in(table: fits.BinTableHDU, wcs: Any) -> Trails:
@@ -112,11 +139,6 @@ def trails_in(table: fits.BinTableHDU, wcs: Any) -> Trails:
     return Trails(trails, shape, wcs=wcs, unit=unit, limit=table.header.get("TRAILLIM", np.nan))
 
 
-def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """An HDU's shape without leading axes of length 1."""
-    return squeezed(shape[1:]) if len(shape) > 2 and shape[0] == 1 else shape
-
-
 def _fits_image(shape: tuple[int, ...], image: tuple[int, ...]) -> bool:
     return squeezed(shape) in (squeezed(image), image[-2:])
 
@@ -125,12 +147,12 @@ def _spread(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return on_every_plane(plane, squeezed(shape)).reshape(shape)
 
 
-def _image(name: str, data: np.ndarray, header: fits.Header | None = None) -> Any:
+def _image(name: str, data: np.ndarray, header: fits.Header | None = None, compress: bool = True) -> Any:
     if header is not None:
         header = header.copy(strip=True)
-        for stale in ("CHECKSUM", "DATASUM", "BLANK"):
+        for stale in ("CHECKSUM", "DATASUM", "BLANK", "PIXVALUE", "NPIX1", "NPIX2"):
             header.remove(stale, ignore_missing=True)
-    if not is_bitmask(data) or data.itemsize > 4:  # Rice would round or refuse these
+    if not compress or not is_bitmask(data) or data.itemsize > 4:  # Rice would round or refuse these
         return fits.ImageHDU(data, header, name)
     # Tall tiles compress many times faster than astropy's default of single rows.
     tile = (*(1,) * (data.ndim - 2), min(256, data.shape[-2]), data.shape[-1])

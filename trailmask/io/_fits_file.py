@@ -19,6 +19,8 @@ from typing import IO, Any
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
+from trailmask._pixels import MAX_SIDE
+
 BLOCK = 2880
 _CHUNK = 1 << 22
 _WRAPPERS: dict[bytes, Callable[..., Any]] = {
@@ -80,6 +82,10 @@ def open_fits(path: Path) -> Iterator[FitsFile]:
         file = FitsFile(hdus, reader, wrapper)
         stored = place["datSpan"] - BLOCK + 1 if isinstance(hdus[-1], fits.CompImageHDU) else hdus[-1].size
         missing = place["datLoc"] + stored - os.fstat(stream.fileno()).st_size
+        if missing > 0 and max(getattr(hdus[-1], "shape", ()), default=0) > MAX_SIDE:
+            raise ValueError(
+                f"it declares the shape {hdus[-1].shape}; a side may be at most {MAX_SIDE} pixels"
+            )
         if missing > 0 or file.tail().startswith(b"XTENSION"):
             raise ValueError(f"the file is truncated in HDU {len(hdus) - (missing > 0)}")
         yield file

@@ -7,6 +7,8 @@ from typing import Any
 
 from astropy.io import fits
 
+from trailmask._pixels import frame_shape
+
 HduKey = int | str | tuple[str, int]
 
 _NOT_SCIENCE = re.compile(
@@ -33,8 +35,20 @@ def science_indices(hdus: fits.HDUList) -> list[int]:
     return [i for i in images if not _NOT_SCIENCE.search(roles[i])]
 
 
+def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """An HDU's shape without leading axes of length 1."""
+    return squeezed(shape[1:]) if len(shape) > 2 and shape[0] == 1 else shape
+
+
 def choose(hdus: fits.HDUList, keys: list[HduKey] | None) -> list[int]:
     """The HDUs that a user named, or else all science HDUs. A bare name means every HDU of that name."""
+    indices = _named(hdus, keys)
+    for index in indices:
+        frame_shape(squeezed(hdus[index].shape))
+    return indices
+
+
+def _named(hdus: fits.HDUList, keys: list[HduKey] | None) -> list[int]:
     if not keys:
         if not (indices := science_indices(hdus)):
             raise ValueError(f"no science image among its HDUs ({_listing(hdus)})")

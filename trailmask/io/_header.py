@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import re
 import warnings
+from typing import Any
 
 from astropy import units as u
 from astropy.io import fits
 from astropy.wcs import WCS
 
+ORIGIN_CARD = "TRAILSRC"
+_TYPE_CARDS = ("IMAGETYP", "IMAGETYPE", "OBSTYPE", "FRAME", "FRAMETYP", "IMGTYPE", "EXPTYPE")
+_CALIBRATION = re.compile("bias|zero|offset|dark|flat", re.IGNORECASE)
 _UNIT_WORDS = {
     r"adus?|dn|counts?|data ?(value|number)s?": "adu",
     r"electrons?|e-?": "electron",
@@ -40,15 +44,19 @@ def full_header(hdus: fits.HDUList, index: int) -> fits.Header:
         # Another image's pixel grid and unit don't apply to this one.
         own = [key for key in inherited if hdus[0].shape and (key == "BUNIT" or _WCS_CARDS.fullmatch(key))]
         header.extend([card for card in inherited.cards if card.keyword not in own], unique=True)
-    mended = fits.Header()
+    return mended(header)
+
+
+def mended(header: fits.Header) -> fits.Header:
+    result = fits.Header()
     for card in header.cards:
         try:
             card.verify("silentfix")
         except (fits.VerifyError, ValueError):
             card = fits.Card("COMMENT", re.sub(r"[^ -~]", "?", str(card._image)).rstrip())
         if card.keyword not in _STORAGE_CARDS:
-            mended.append(fits.Card.fromstring(card.image), end=True)
-    return mended
+            result.append(fits.Card.fromstring(card.image), end=True)
+    return result
 
 
 def unit_of(header: fits.Header) -> u.UnitBase:
@@ -81,3 +89,17 @@ def take_wcs(header: fits.Header, hdus: fits.HDUList, ndim: int) -> WCS | None:
     for key in {key for key in header if _WCS_CARDS.fullmatch(key)}:
         header.remove(key, remove_all=True)
     return wcs
+
+
+def is_calibration(header: Any) -> bool:
+    """Whether a header says bias, dark or flat."""
+    cards = {str(key).upper(): key for key in header}
+    return any(_CALIBRATION.search(str(header[cards[card]])) for card in _TYPE_CARDS if card in cards)
+
+
+def start_time(header: fits.Header) -> str:
+    """When the exposure began, in ISO format, or "" if the header doesn't say plainly."""
+    date = str(header.get("DATE-OBS") or header.get("DATE-LOC") or "").strip()
+    clocks = (str(header.get(card, "")).strip() for card in ("TIME-OBS", "UTC-OBS", "UT"))
+    date = date if "T" in date else f"{date}T{next(filter(None, clocks), '')}"
+    return date if re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d+)?)?Z?", date) else ""

@@ -14,14 +14,12 @@ from astropy.io import fits
 
 from trailmask._bits import BIT_CARD, COUNT_CARD, DEFAULT_BIT, check_bit, is_bitmask, new_flags
 from trailmask._ccddata import PLANES, FlaggedCCDData
-from trailmask._pixels import frame_shape, on_every_plane
+from trailmask._pixels import on_every_plane
 from trailmask._trails import Trails
-from trailmask.io._extensions import own_extension, squeezed, stored_mask, trails_in
-from trailmask.io._fits_file import open_fits
-from trailmask.io._hdus import HduKey, choose, companion
+from trailmask.io._extensions import own_extension, stored_plane, trails_in
+from trailmask.io._frame_file import open_frame
+from trailmask.io._hdus import HduKey, choose, companion, squeezed
 from trailmask.io._header import full_header, take_wcs, unit_of
-from trailmask.io._names import is_picture
-from trailmask.io._pictures import read_picture
 
 _UNCERTAINTIES = {kind.__name__: kind for kind in (nddata.VarianceUncertainty, nddata.InverseVariance)}
 
@@ -35,7 +33,8 @@ def read(path: str | os.PathLike, hdu: HduKey | None = None, *, unit: Any = None
     Parameters
     ----------
     path : path-like
-        A FITS file (also ``.fz``, ``.gz`` or ``.bz2``), or a TIFF, PNG or JPEG picture.
+        A FITS file (also ``.fz``, ``.gz`` or ``.bz2``), or an XISF, TIFF, PNG, JPEG or camera raw
+        file. Its mask file is found too, and may be named in its place.
     hdu : int, str or tuple, optional
         The image's index, name, or name and version. The default is the first science image.
     unit : str or `~astropy.units.Unit`, optional
@@ -51,24 +50,18 @@ def read(path: str | os.PathLike, hdu: HduKey | None = None, *, unit: Any = None
     ValueError
         If the file is damaged or has no such image. The message names the file and the cause.
     """
-    path = Path(path)
-    with _naming(path):
-        if is_picture(path):
-            return FlaggedCCDData(read_picture(path), unit=unit or "adu", meta=fits.Header())
-        with open_fits(path) as file:
-            index = choose(file.hdus, None if hdu is None else [hdu])[0]
-            ccd = read_image(file.hdus, index, stored_mask(file.hdus, index), unit)
-            _add_uncertainty(ccd, file.hdus, index)
-            _add_trail_bit(ccd, file.hdus, index)
-            for name, extension in PLANES.items():
-                plane = companion(file.hdus, extension, index)
-                if plane is not None and "TRAILFMT" in plane.header:
-                    setattr(
-                        ccd,
-                        name,
-                        plane.data.reshape(ccd.shape).astype(bool if name == "premask" else np.uint16),
-                    )
-            return ccd
+    with _naming(path), open_frame(Path(path)) as file:
+        index = choose(file.hdus, None if hdu is None else [hdu])[0]
+        ccd = read_image(file.hdus, index, stored_plane(file.hdus, "MASK", index), unit)
+        _add_uncertainty(ccd, file.hdus, index)
+        _add_trail_bit(ccd, file.hdus, index)
+        for name, extension in PLANES.items():
+            plane = companion(file.hdus, extension, index)
+            if plane is not None and "TRAILFMT" in plane.header:
+                setattr(
+                    ccd, name, plane.data.reshape(ccd.shape).astype(bool if name == "premask" else np.uint16)
+                )
+        return ccd
 
 
 def read_trails(path: str | os.PathLike, hdu: HduKey | None = None) -> Trails:
@@ -85,7 +78,7 @@ def read_trails(path: str | os.PathLike, hdu: HduKey | None = None) -> Trails:
     -------
     `Trails`
     """
-    with _naming(path), open_fits(Path(path)) as file:
+    with _naming(path), open_frame(Path(path)) as file:
         index = choose(file.hdus, None if hdu is None else [hdu])[0]
         if (table := own_extension(file.hdus, "TRAILS", index)) is None:
             raise ValueError("it has no TRAILS extension; run 'trailmask mask' on it first")
@@ -96,7 +89,6 @@ def read_image(hdus: fits.HDUList, index: int, mask: np.ndarray | None, unit: An
     """One image HDU with its own flags and the given mask."""
     hdu = hdus[index]
     shape = squeezed(hdu.shape)
-    frame_shape(shape)
     try:
         data = hdu.data.reshape(shape)
     except Exception as error:  # astropy's decompression errors have no public class

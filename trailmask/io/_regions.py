@@ -47,33 +47,37 @@ def write_regions(trails: Trails, path: Path) -> None:
         temporary.write_text(text, "utf-8")
 
 
-def read_regions(path: Path, frame: Any) -> Drawing:
-    """The trails drawn on `frame`, whose WCS places regions given on the sky."""
-    regions = require("regions", "all")
+def drawing_in(path: Path, frame: Any) -> Drawing:
     try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
+        return drawing_of(_parsed(path.read_text("utf-8-sig"), getattr(frame, "meta", None) or {}), frame)
+    except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
+
+
+def _parsed(text: str, header: Any) -> Any:
+    regions = require("regions", "all")
     # DS9 saves in "physical" coordinates by default, which are the image's unless the header shifts them.
     text, physical = re.subn(r"(?im)^\s*physical\b", "image", text)
     if physical and any(
-        frame.meta.get(card, same) != same for card, same in [("LTV1", 0), ("LTV2", 0), ("LTM1_1", 1)]
+        header.get(card, same) != same for card, same in [("LTV1", 0), ("LTV2", 0), ("LTM1_1", 1)]
     ):
-        raise ValueError(
-            f"{path}: physical coordinates differ from this image's; save it in image coordinates"
-        )
+        raise ValueError("physical coordinates differ from this image's; save it in image coordinates")
     try:
         with warnings.catch_warnings(action="error"):  # the parser skips what it doesn't understand
-            shapes = regions.Regions.parse(text, format="ds9")
+            return regions.Regions.parse(text, format="ds9")
     except (Warning, ValueError, TypeError, IndexError) as error:
-        raise ValueError(f"{path}: not a DS9 region file that can be read whole: {error}") from error
+        raise ValueError(f"not a DS9 region file that can be read whole: {error}") from error
 
+
+def drawing_of(shapes: Any, frame: Any) -> Drawing:
+    """The trails drawn on `frame`, whose WCS places regions given on the sky."""
+    regions = require("regions", "all")
     drawing, chains = Drawing(), defaultdict(list)
     for shape in shapes:
         tags = dict(tag.lower().replace(" ", "").partition("=")[::2] for tag in shape.meta.get("tag", []))
         if isinstance(shape, regions.SkyRegion):
-            if frame.wcs is None:
-                raise ValueError(f"{path}: its regions are on the sky, but the frame has no WCS")
+            if getattr(frame, "wcs", None) is None:
+                raise ValueError("its regions are on the sky, but the frame has no WCS")
             shape = shape.to_pixel(frame.wcs.celestial)
         if isinstance(shape, regions.LinePixelRegion):
             chains[tags.get("trail"), "ignore" in tags].append(
@@ -84,10 +88,10 @@ def read_regions(path: Path, frame: Any) -> Drawing:
         elif isinstance(shape, regions.RectanglePixelRegion):
             drawing.outlines.append(shape.corners)
         elif not isinstance(shape, regions.TextPixelRegion):
-            raise ValueError(f"{path}: got a {type(shape).__name__}; draw trails as lines, boxes or polygons")
+            raise ValueError(f"got a {type(shape).__name__}; draw trails as lines, boxes or polygons")
     for (number, ignored), lines in chains.items():
         for points, tags in _chained(lines, _TOUCHING if number is None else 5 * _TOUCHING):
-            (drawing.ignore if ignored else drawing.trails).append(_label(points, tags, path))
+            (drawing.ignore if ignored else drawing.trails).append(_label(points, tags))
     return drawing
 
 
@@ -112,12 +116,10 @@ def _chained(lines: list[tuple[np.ndarray, dict]], reach: float) -> list[tuple[n
     return chains
 
 
-def _label(points: np.ndarray, tags: dict, path: Path) -> Label:
+def _label(points: np.ndarray, tags: dict) -> Label:
     width, kind = tags.get("width", ""), tags.get("kind", "unknown")
     if width and not (re.fullmatch(r"\d*\.?\d+", width) and float(width) > 0):
-        raise ValueError(
-            f"{path}: got the tag width={width}; expected a positive number of pixels, as in width=6.5"
-        )
+        raise ValueError(f"got the tag width={width}; expected a positive number of pixels, as in width=6.5")
     if kind not in (*KINDS, "unknown"):
-        raise ValueError(f"{path}: got the tag kind={kind}; expected one of {', '.join(KINDS)}")
+        raise ValueError(f"got the tag kind={kind}; expected one of {', '.join(KINDS)}")
     return Label(points, float(width or "nan"), kind if kind in KINDS else None)

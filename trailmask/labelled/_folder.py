@@ -10,18 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from trailmask._bits import bad_pixels
+from trailmask._corrections import USUAL_WIDTH, as_drawn
 from trailmask._labels import Label, LabelledFrame
 from trailmask._pixels import grey_pixels
 from trailmask.detect._prepare import Pyramid
-from trailmask.detect._profile import measure
-from trailmask.detect._refine import refine
-from trailmask.detect._track import Track
-from trailmask.io._names import bare_name, frames_in
+from trailmask.io._names import MASK_SUFFIX, bare_name, frames_in
 from trailmask.io._read import read
-from trailmask.io._regions import Drawing, read_regions
+from trailmask.io._regions import Drawing, drawing_in
 from trailmask.labelled._outlines import add_outlines
-
-_USUAL_WIDTH = 8.0
 
 
 def labelled_frames(folder: Path) -> Iterator[LabelledFrame]:
@@ -36,7 +32,7 @@ def labelled_frames(folder: Path) -> Iterator[LabelledFrame]:
         for listing in folder.rglob("polygons.json")
         for name, polygons in json.loads(listing.read_bytes()).items()
     }
-    region_files = {path: _region_file(path) for path in paths}
+    region_files = {path: _region_file(path.with_name(path.name.removesuffix(MASK_SUFFIX))) for path in paths}
     # A misnamed label would silently turn its trails into sky.
     if strays := {*folder.rglob("[!.]*.[rR][eE][gG]"), *outlines} - {*region_files.values(), *paths}:
         raise ValueError(f"{min(strays)} belongs to no frame; name each region file after its frame")
@@ -47,10 +43,10 @@ def labelled_frames(folder: Path) -> Iterator[LabelledFrame]:
         frame = LabelledFrame(
             grey_pixels(ccd.data, bad_pixels(ccd, ccd.mask)), name=name.as_posix(), setup=setup
         )
-        drawing = read_regions(region_file, ccd) if region_file else Drawing()
+        drawing = drawing_in(region_file, ccd) if region_file else Drawing()
         frame.trails += [_with_width(label, frame.data) for label in drawing.trails]
         frame.ignore += [
-            replace(label, width=np.nan_to_num(label.width, nan=_USUAL_WIDTH)) for label in drawing.ignore
+            replace(label, width=np.nan_to_num(label.width, nan=USUAL_WIDTH)) for label in drawing.ignore
         ]
         if polygons := drawing.outlines + outlines.get(path, []):
             add_outlines(frame, polygons)
@@ -66,9 +62,4 @@ def _with_width(label: Label, grey: np.ndarray) -> Label:
     """A label that was drawn as a bare line gets the width that its mask would have."""
     if not np.isnan(label.width):
         return label
-    pyramid = Pyramid(grey)
-    track = refine(
-        Track(label.points, 4.0, 2), pyramid[2], pyramid[2].significance, slack=2.5, keep_ends=True
-    )
-    profile = track and measure(track, pyramid)
-    return replace(label, width=2 * float(np.median(profile.reach)) if profile else _USUAL_WIDTH)
+    return replace(label, width=as_drawn(label, Pyramid(grey)).width)

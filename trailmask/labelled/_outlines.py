@@ -17,14 +17,18 @@ def add_outlines(frame: LabelledFrame, polygons: list) -> None:
     """Label the ridge in each polygon, and ignore the rest of it."""
     significance = Level(frame.data, 1).significance
     for polygon in polygons:
-        corners = cv2.boxPoints(cv2.minAreaRect(np.array(polygon, np.float32))).astype(float)
-        if np.hypot(*(corners[0] - corners[1])) > np.hypot(*(corners[1] - corners[2])):
-            corners = np.roll(corners, 1, axis=0)
-        axis = np.array([corners[:2].mean(axis=0), corners[2:].mean(axis=0)])
-        width = float(np.hypot(*(corners[0] - corners[1])))
-        frame.ignore.append(Label(axis, width))
-        if ridge := _ridge(significance, axis, width):
+        frame.ignore.append(outline := axis_of(polygon))
+        if ridge := _ridge(significance, outline.points, outline.width):
             frame.trails.append(ridge)
+
+
+def axis_of(polygon: np.ndarray) -> Label:
+    """The long axis and the width of the smallest rectangle around a polygon."""
+    corners = cv2.boxPoints(cv2.minAreaRect(np.array(polygon, np.float32))).astype(float)
+    if np.hypot(*(corners[0] - corners[1])) > np.hypot(*(corners[1] - corners[2])):
+        corners = np.roll(corners, 1, axis=0)
+    axis = np.array([corners[:2].mean(axis=0), corners[2:].mean(axis=0)])
+    return Label(axis, float(np.hypot(*(corners[0] - corners[1]))))
 
 
 def _ridge(significance: np.ndarray, axis: np.ndarray, width: float) -> Label | None:

@@ -79,9 +79,9 @@ def add_flat_field(canvas: Canvas) -> None:
         )
     for _ in range(canvas.count(1, 6)):
         start = canvas.place(0.05)
-        angle = canvas.rng.integers(4) * np.pi / 2 + canvas.rng.choice([0, 0.02]) * canvas.rng.normal()
+        angle = canvas.rng.integers(4) * np.pi / 2 + canvas.rng.choice([0, 0.03]) * canvas.rng.normal()
         ends = np.array([start, start + canvas.log_uniform(25, 200) * heading(angle)])
-        light = canvas.sign() * canvas.log_uniform(0.3, 2) * np.exp(0.4 * canvas.wander(20, 5))
+        light = canvas.sign() * canvas.log_uniform(0.3, 3) * np.exp(0.6 * canvas.wander(20, 6))
         canvas.line(ends, light, canvas.log_uniform(1, 5))
 
 
@@ -100,11 +100,11 @@ def add_vignette(canvas: Canvas) -> None:
 
 def add_border(canvas: Canvas) -> None:
     """Overscan, or the padding around a registered frame, sometimes with a bright seam."""
-    tilt = canvas.rng.normal(0, 0.08) if canvas.chance(0.4) else 0
+    tilt = canvas.rng.normal(0, 0.08) if canvas.chance(0.5) else 0
     depth = canvas.x + float(tilt) * (canvas.y - canvas.shape[0] / 2) - canvas.count(1, 70)
-    if canvas.chance(0.5):
-        canvas.image += canvas.log_uniform(1, 60) * np.exp(-np.abs(depth) / canvas.log_uniform(0.7, 10))
-    fill = canvas.sign() * canvas.log_uniform(1, 300) if canvas.chance(0.3) else -canvas.log_uniform(1, 300)
+    if canvas.chance(0.6):
+        canvas.image += canvas.log_uniform(1, 60) * np.exp(-np.abs(depth) / canvas.log_uniform(0.6, 6))
+    fill = canvas.sign() * canvas.log_uniform(1, 300) if canvas.chance(0.3) else -canvas.log_uniform(0.5, 100)
     noise = canvas.rng.choice([0, 0, 0.3, 1]) * canvas.rng.standard_normal(canvas.shape, np.float32)
     outside = np.broadcast_to(depth < 0, canvas.shape)
     canvas.image[outside] = np.nan if canvas.chance(0.15) else fill + noise[outside]
@@ -115,12 +115,14 @@ def develop(canvas: Canvas) -> None:
     """Stretch, denoise, sharpen and compress the frame into an 8-bit picture."""
     knee, black = canvas.log_uniform(4, 200), canvas.log_uniform(1.5, 40)
     picture = knee * np.arcsinh(np.nan_to_num(canvas.image) / knee)
-    if canvas.chance(0.25):
-        picture += canvas.uniform(0.5, 0.9) * np.clip(
-            canvas.blur(picture, canvas.uniform(3, 8)) - picture, -2, 2
+    if canvas.chance(0.4):
+        # Noise reduction flattens all detail below a threshold, and faint stretches of a trail with it.
+        strength, threshold = canvas.uniform(0.5, 0.97), canvas.uniform(1, 4)
+        picture += strength * np.clip(
+            canvas.blur(picture, canvas.uniform(3, 12)) - picture, -threshold, threshold
         )
-    if canvas.chance(0.35):
-        picture += canvas.uniform(0.3, 1.5) * (picture - canvas.blur(picture, canvas.uniform(2, 7)))
+    if canvas.chance(0.5):
+        picture += canvas.log_uniform(0.3, 3) * (picture - canvas.blur(picture, canvas.uniform(2, 7)))
     gain = min(canvas.log_uniform(1.5, 25), 130 / black)
     picture = np.clip((picture + black) * gain, 0, 255).astype(np.uint8)
     if canvas.chance(0.7):

@@ -55,7 +55,7 @@ def simulated_scene(size: int, rng: np.random.Generator) -> LabelledFrame:
     _apply(canvas, FOREGROUND)
     _camera.add_noise(canvas)
     _apply(canvas, DETECTOR)
-    if canvas.chance(0.35):
+    if canvas.chance(0.4):
         _camera.develop(canvas)
     elif canvas.chance(0.5):
         np.minimum(canvas.image, canvas.log_uniform(60, 5000), out=canvas.image)
@@ -90,7 +90,7 @@ def augmented_scene(frame: LabelledFrame, size: int, rng: np.random.Generator) -
         _camera.add_noise(canvas, added / np.hypot(1, added))
     _apply(canvas, DETECTOR, 0.2)
     np.minimum(canvas.image, max(white, 40), out=canvas.image)
-    if canvas.chance(0.12):
+    if canvas.chance(0.2):
         _camera.develop(canvas)
     return replace(scene, data=canvas.image, hidden=canvas.hidden)
 

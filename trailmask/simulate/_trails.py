@@ -23,7 +23,7 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
     length = length_of(points)
     if length < 18:
         return
-    fwhm = canvas.fwhm * canvas.log_uniform(0.85, 2.0 if kind == "satellite" else 1.4)
+    fwhm = canvas.fwhm * canvas.log_uniform(0.75, 2.0 if kind == "satellite" else 1.4)
     section = CrossSection(max(1.1, min(fwhm, length / 5.5)), canvas.log_uniform(1.6, 8))
     if kind == "satellite" and length > 200 and canvas.chance(0.14):
         section = CrossSection(min(canvas.uniform(8, 36), length / 9), 6, canvas.uniform(0, 0.8))
@@ -61,7 +61,7 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
         if inside(visible, canvas.shape).mean() > 0.5 and length_of(visible) > 14:
             truth.trails.append(Label(visible, width, kind))
         truth.ignore.append(Label(points, 2 * width))
-        points = points + normals_of(points)[0] * section.fwhm * canvas.log_uniform(2.5, 20)
+        points = points + normals_of(points)[0] * section.fwhm * canvas.log_uniform(2.5, 40)
 
 
 def _draw(canvas: Canvas, points: np.ndarray, peak: np.ndarray, section: CrossSection) -> None:
@@ -95,8 +95,8 @@ def _track(canvas: Canvas, kind: str) -> np.ndarray:
     if kind == "satellite" and canvas.chance(0.12):
         length = canvas.log_uniform(19, 70)
     angle = canvas.angle()
-    if canvas.chance(0.2 if crosses else 0.06):
-        tilt = 0 if canvas.chance(0.25) else canvas.sign() * canvas.log_uniform(0.003, 0.06)
+    if canvas.chance(0.25 if crosses else 0.04):
+        tilt = 0 if canvas.chance(0.18) else canvas.sign() * canvas.log_uniform(0.002, 0.04)
         angle = canvas.rng.integers(4) * np.pi / 2 + tilt
     along = np.linspace(-length / 2, length / 2, 400)
     bend = canvas.sign() * canvas.log_uniform(0.02, 0.7) / canvas.size if canvas.chance(0.25) else 0

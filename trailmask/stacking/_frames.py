@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from copy import deepcopy
 from typing import Any
 
@@ -12,17 +11,9 @@ from astropy.nddata import CCDData, StdDevUncertainty, VarianceUncertainty
 from trailmask._bits import BIT_CARD, COUNT_CARD, SUBTRACTED_CARD
 from trailmask._ccddata import FlaggedCCDData
 from trailmask._pixels import as_planes, from_planes
+from trailmask.io._header import is_calibration
 from trailmask.stacking._layers import Layer
 from trailmask.stacking._reduce import Reduced
-
-_TYPE_CARDS = ("IMAGETYP", "IMAGETYPE", "OBSTYPE", "FRAME", "FRAMETYP", "IMGTYPE", "EXPTYPE")
-_CALIBRATION = re.compile("bias|zero|offset|dark|flat", re.IGNORECASE)
-
-
-def is_calibration(header: Any) -> bool:
-    """Whether a header says bias, dark or flat."""
-    cards = {str(key).upper(): key for key in header}
-    return any(_CALIBRATION.search(str(header[cards[card]])) for card in _TYPE_CARDS if card in cards)
 
 
 def needs_search(ccd: CCDData) -> bool:

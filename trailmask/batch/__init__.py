@@ -1,0 +1,1 @@
+"""Masking a night's files: planning, running, exporting and reporting."""
