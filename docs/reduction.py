@@ -15,8 +15,8 @@ from trailmask.simulate import add_trail, make_frame
 rng = np.random.default_rng(0)
 y, x = np.indices((400, 500))
 response = 1 - ((x - 250) ** 2 + (y - 200) ** 2) / 8e5
-field = make_frame(x.shape, trails=0, field=3).data - 1000
-field[np.abs(field) < 40] = 0
+field = make_frame(x.shape, trails=0, field=3).data - make_frame(x.shape, trails=0, stars=0).data
+field[170:230, 220:280] = 0  # room for the variable star
 star = np.array([250.0, 200.0])
 true_flux = 20_000 * (1 + 0.15 * np.sin(np.arange(12) / 2))
 dithers = rng.integers(-6, 7, (12, 2))

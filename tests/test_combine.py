@@ -121,6 +121,15 @@ def test_a_brighter_sky_leaves_no_scar_in_any_colour():
     np.testing.assert_allclose(stack[22].mean(axis=0), stack[40].mean(axis=0), atol=0.2)
 
 
+def test_thin_cloud_leaves_no_scar():
+    frames = noise_frames(3, (300, 400), sigma=1)
+    y, x = np.indices((300, 400))
+    frames[0].data += 12 * np.exp(-((x - 130) ** 2 + (y - 150) ** 2) / 3000)
+    plain = np.mean([frame.data for frame in frames], axis=0)
+    frames[0].mask = np.abs(y - 150) < 4
+    assert np.abs((combine(frames).data - plain)[147:154].reshape(7, 10, 40).mean(axis=(0, 2))).max() < 0.3
+
+
 def test_scale_function_sees_no_trail():
     frames = noise_frames(10, sigma=0.01)
     mask_band(frames[0])

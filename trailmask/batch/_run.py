@@ -112,18 +112,21 @@ def run_on_all_cores(outputs: dict[Path, Path], options: Options) -> Iterator[Fi
 
 
 def _workers(count: int) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker)
+    """Workers that leave Ctrl-C to this process, from their very start, by inheriting that it is ignored."""
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _end_with_parent)
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for _ in range(count):
+        pool.submit(int)
+    signal.signal(signal.SIGINT, handler)
+    return pool
 
 
-def _start_worker() -> None:
-    """Leave Ctrl-C to the parent, and don't outlive it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def follow_parent() -> None:
+def _end_with_parent() -> None:
+    def follow() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
-    threading.Thread(target=follow_parent, daemon=True).start()
+    threading.Thread(target=follow, daemon=True).start()
 
 
 def _on_executor(

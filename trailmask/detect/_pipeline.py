@@ -55,7 +55,7 @@ def detect(
         if (
             accepted
             and _share_masked(track.points, trails, track.fwhm / 2) <= 0.7
-            and (profile := measure(track, pyramid))
+            and (profile := measure(track, pyramid, flashing=KINDS[kinds.argmax()] == "aircraft"))
         ):
             trail = replace(
                 _trail(track, profile, grey.shape),

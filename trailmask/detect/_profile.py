@@ -35,12 +35,15 @@ class Profile:
     peak_error: float
 
 
-def measure(track: Track, pyramid: Pyramid) -> Profile | None:
-    """Measure a track in the frame's own pixels, or give None if too little of it has good pixels."""
+def measure(track: Track, pyramid: Pyramid, *, flashing: bool = False) -> Profile | None:
+    """Measure a track in the frame's own pixels, or give None if too little of it has good pixels.
+
+    The mask of a `flashing` trail is made wide enough for its flashes, which would otherwise pass for stars.
+    """
     noise = pixel_noise(track, pyramid)
     half_width = max(4.5 * track.fwhm, 1.2 * track.span) + 5
     for _ in range(3):
-        across, chunks = _chunks(track, pyramid, half_width)
+        across, chunks, flashes = _chunks(track, pyramid, half_width)
         chunks /= noise
         observed = quantiles(chunks.T, _MIDDLE_RANKS).mean(axis=-1)
         good = ~np.isnan(observed)
@@ -68,7 +71,8 @@ def measure(track: Track, pyramid: Pyramid) -> Profile | None:
 
     # A flare or a fireball needs more room than the rest of its trail.
     heights = ndimage.maximum_filter1d(light, 3) / max(float(median(light)), light_error * len(light) ** 0.5)
-    extra = section.reach(floor / peak / np.maximum(heights / 1.5, 1)) - reach
+    least = max(1, flashes / noise / peak) if flashing else 1
+    extra = section.reach(floor / peak / np.maximum(heights / 1.5, least)) - reach
     reaches = np.clip((left + right) / 2 + extra, 1.0, cap)
     points = track.points + (centre + (right - left) / 2) * normals_of(track.points)
     beyond = np.abs(np.abs(across) - cap) < section.fwhm
@@ -93,15 +97,20 @@ def pixel_noise(track: Track, pyramid: Pyramid) -> float:
     return max(measured, binned / 3)  # a clipped sky has no scatter to measure
 
 
-def _chunks(track: Track, pyramid: Pyramid, half_width: float) -> tuple[np.ndarray, np.ndarray]:
-    """Distances across a track, and its cross-section above the sky at places along it."""
+def _chunks(track: Track, pyramid: Pyramid, half_width: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """Distances across a track, its cross-section at places along it, and the height of its brightest spots."""
     level = pyramid.level_for(track.fwhm / 5)
     across = offsets(half_width, max(0.5, track.fwhm / 8, half_width / 60))
     length = track.length / level.factor
     along = np.linspace(0, length, int(length) + 2)
     strip = straighten(level.pixels, level.from_frame(track.points), along, across / level.factor, cubic=True)
     count = int(np.clip(track.length / max(12, 3 * track.fwhm), 5, 150))
-    return across, _above_sky(mean_of_chunks(strip, min(count, len(strip))), across)
+    flashes = quantiles(strip[:, len(across) // 2] - median(strip[:, [0, 1, -2, -1]]), np.array([0.97]))[0]
+    return (
+        across,
+        _above_sky(mean_of_chunks(strip, min(count, len(strip))), across),
+        float(np.nan_to_num(flashes)),
+    )
 
 
 def _above_sky(chunks: np.ndarray, across: np.ndarray) -> np.ndarray:

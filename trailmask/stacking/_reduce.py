@@ -77,6 +77,9 @@ def clipped_cube(layers: Sequence[Layer], band: slice, recipe: Recipe, skies: Sk
         scale()
         for frame, part in enumerate(cube):
             skies.level(part, frame, band.start)
+        if recipe.method != "median":
+            by_frame = recipe.weights is not None and recipe.weights.ndim == 1
+            skies.level_gaps(cube, band.start, recipe.weights if by_frame else None)
     for clip in recipe.clips:
         clip(cube, np.sqrt(skies.variance)[..., None, None])
     if not recipe.level:

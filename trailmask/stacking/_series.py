@@ -45,6 +45,7 @@ def review(
         difference = grey - everything.mean_without(grey)
         for trail in layer.trails or ():
             (fixed if _is_fixed(trail, grey, difference) else changing).append(trail)
+    known = changing + fixed
     # Geostationary satellites share a track, and one of them may happen to match the mean.
     fixed = [one for one in fixed if not any(overlaps(one, other) for other in changing)]
 
@@ -55,7 +56,8 @@ def review(
         trails = [trail for trail in layer.trails if trail not in fixed]
         if search is not None:
             found = search(grey - trail_free.mean_without(_without_trails(grey, layer)))
-            trails += [new for new in found if not any(overlaps(new, old, 0.8) for old in trails + fixed)]
+            # Where another frame is masked, the mean of the rest steps a little, and that is no trail.
+            trails += [new for new in found if not any(overlaps(new, old, 0.8) for old in known)]
         layer.set_trails(Trails(trails, frames.shape))
 
 

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from trailmask.detect._track import median, scatter
+from trailmask.stacking._clip import statistic
 from trailmask.stacking._layers import Layer
 
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 128, 160
 _SIGNIFICANT = 4.5  # a smaller difference is noise, and equal skies must stay exactly as they are
 _TERMS = 8
+_CELL = 6  # samples on each side of a patch
 _FEW = 50  # samples; with fewer, only a constant is fitted
 
 
@@ -21,11 +24,26 @@ class Skies:
     """Each frame's sky less the mean sky, as (frame, plane, term), and its variance, as (frame, plane).
 
     The terms follow a gradient, vignetting and a colour mosaic, all of which change as the sky does.
+    `patches` holds what they leave, such as thin cloud, on a mesh of (frame, plane, row, column) with
+    `cell` pixels between its points.
     """
 
     terms: np.ndarray
     variance: np.ndarray
     shape: tuple[int, int]
+    patches: np.ndarray
+    cell: np.ndarray
+
+    def level_gaps(self, cube: np.ndarray, top: int, weights: np.ndarray | None) -> None:
+        """Where frames drop out, take the patches off the rest, so that they still give the mean of all."""
+        if not self.patches.any():
+            return
+        planes, rows, columns = np.nonzero(np.isnan(cube).any(axis=0))
+        places = [planes, (rows + top) / self.cell[0] - 0.5, columns / self.cell[1] - 0.5]
+        patches = np.array(
+            [ndimage.map_coordinates(one, places, order=1, mode="nearest") for one in self.patches]
+        )
+        cube[:, planes, rows, columns] -= patches - np.average(patches, axis=0, weights=weights)
 
     def level(self, band: np.ndarray, frame: int, top: int) -> None:
         """Take one frame's difference off a band of its rows that starts at an even row."""
@@ -36,9 +54,9 @@ class Skies:
             if terms[3:].any():
                 across = terms[0] + terms[3:5] @ _smooth_terms(x, self.shape[1])
                 for parity in (0, 1):
-                    plane[parity::2] -= (across + terms[5:] @ _mosaic_terms(0 * x + parity, x)).astype(
-                        band.dtype
-                    )
+                    plane[parity::2] -= (
+                        across + terms[5:] @ _mosaic_terms(np.full_like(x, parity), x)
+                    ).astype(band.dtype)
             elif terms[0]:
                 plane -= terms[0]
 
@@ -63,12 +81,38 @@ def measure_skies(layers: Sequence[Layer], scales: np.ndarray, level: bool) -> S
     for i, layer in enumerate(layers):
         for j, row in enumerate(y):
             samples[:, i, j] = layer.read(slice(row, row + 1), line)[:, 0, x] * scales[i]
+    cell = _CELL * np.array([axis[1] if len(axis) > 1 else 1 for axis in (y, x)])
     y, x = (grid.ravel() for grid in np.meshgrid(y, x, indexing="ij"))
     basis = np.vstack(
         [np.ones(len(x)), _smooth_terms(y, rows), _smooth_terms(x, columns), _mosaic_terms(y, x)]
     )
-    terms, variance = zip(*(_compare(plane.reshape(len(layers), -1), basis) for plane in samples))
-    return Skies(np.stack(terms, axis=1) * level, np.stack(variance, axis=1), (rows, columns))
+    fits = zip(*(_compare(plane.reshape(len(layers), -1), basis) for plane in samples))
+    terms, variance = map(np.array, fits)
+    patches = np.array(
+        [_patches(plane - (one @ basis).reshape(plane.shape)) for plane, one in zip(samples, terms)]
+    )
+    terms, variance, patches = (parts.swapaxes(0, 1) for parts in (terms, variance, patches))
+    return Skies(terms * level, variance, (rows, columns), patches * level, cell)
+
+
+def _patches(samples: np.ndarray) -> np.ndarray:
+    """Each levelled frame's median difference from the others in each cell, if any is beyond doubt."""
+    frames, rows, columns = len(samples), *(size // _CELL for size in samples.shape[1:])
+    if min(rows, columns) < 4:
+        return np.zeros((frames, 1, 1))
+    residuals = (samples - statistic(samples, "mean"))[:, : rows * _CELL, : columns * _CELL]
+    cells = (
+        residuals.reshape(frames, rows, _CELL, columns, _CELL)
+        .swapaxes(2, 3)
+        .reshape(frames, rows, columns, -1)
+    )
+    # Under a mask the mean is that of other frames, so only a cell's fullest samples count.
+    present = np.count_nonzero(~np.isnan(cells), axis=0)
+    cells = np.where(present == present.max(axis=-1, keepdims=True), cells, np.nan)
+    patches, counts = np.nan_to_num(median(cells)), np.count_nonzero(~np.isnan(cells), axis=-1)
+    noise = np.array([scatter(np.diff(one).ravel()) for one in residuals])[:, None, None] / np.sqrt(2)
+    clear = (counts > _CELL) & (np.abs(patches) * np.sqrt(counts) > 1.5 * _SIGNIFICANT * noise)
+    return patches * (clear.any() & (counts > _CELL))
 
 
 def _compare(samples: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

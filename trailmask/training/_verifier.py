@@ -93,6 +93,7 @@ def train_verifier(
             torch.from_numpy(values).to(DEVICE)
             for values in (views.copy().view(np.int8), examples.numbers[chosen], examples.classes[chosen])
         )
+        numbers = numbers + 0.1 * torch.randn_like(numbers)  # real frames never match the simulator exactly
         logits = network(views.float().mul_(1 / VIEW_SCALE), numbers).float()
         truth = 0.003 + 0.994 * (classes != FALSE)
         losses = functional.binary_cross_entropy_with_logits(logits[:, 0], truth, reduction="none")
