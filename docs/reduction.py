@@ -15,6 +15,7 @@ from trailmask.simulate import add_trail, make_frame
 rng = np.random.default_rng(0)
 y, x = np.indices((400, 500))
 response = 1 - ((x - 250) ** 2 + (y - 200) ** 2) / 8e5
+response /= response.mean()
 field = make_frame(x.shape, trails=0, field=3).data - make_frame(x.shape, trails=0, stars=0).data
 field[170:230, 220:280] = 0  # room for the variable star
 star = np.array([250.0, 200.0])

@@ -8,16 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trailmask._geometry import resample, share_near
-from trailmask.detect._line_search import broad_tracks, faint_tracks, starless
+from trailmask.detect._line_search import LEAST_SNR, broad_tracks, faint_tracks, starless
 from trailmask.detect._network import Network
 from trailmask.detect._pieces import tracks_in
-from trailmask.detect._prepare import Pyramid
-from trailmask.detect._refine import refine
+from trailmask.detect._prepare import Level, Pyramid
+from trailmask.detect._refine import line_snr, refine
 from trailmask.detect._track import Track
 
 SHORTEST = 14  # pixels
 _UNBINNED_BELOW = 2.2e6  # small frames have thin, short trails, and time to spare
 _MOST_AT_A_LEVEL = 120
+_STAR_CHAIN_SNR = 13  # about the most that chance alignments reach
 
 
 @dataclass(eq=False)
@@ -47,15 +48,18 @@ def find_candidates(pyramid: Pyramid, network: Network, pool: Executor, unbinned
                 keep([_fit_to_pixels(guess, pyramid)])
     # A faint piece may be part of a longer trail, so only the bright ones are erased.
     bright = [track for track in tracks if track.snr > 2 * np.sqrt(track.length)]
-    keep(
-        [
-            track
-            for track in faint_tracks(binned, quiet.result(), bright, pool)
-            if not _is_known(track, tracks)
-        ]
-    )
+    faint = faint_tracks(binned, quiet.result().copy(), bright, pool)
+    keep([track for track in faint if not _is_known(track, tracks)])
     keep([track for track in broad_tracks(binned, tracks, pool) if not _is_known(track, tracks)])
-    return Candidates(tracks, maps)
+    return Candidates([one for one in tracks if one in faint or not _is_stars(one, binned, quiet.result())], maps)
+
+
+def _is_stars(track: Track, level: Level, without_stars: np.ndarray) -> bool:
+    """Whether a long, weak line is only stars that happen to line up."""
+    if track.snr > _STAR_CHAIN_SNR or track.length < 150:
+        return False
+    fwhm = max(track.fwhm / level.factor, 1.4)
+    return line_snr(without_stars, level.from_frame(track.points), fwhm) < 0.75 * LEAST_SNR
 
 
 def _fit_to_pixels(guess: Track, pyramid: Pyramid) -> Track | None:
@@ -81,7 +85,7 @@ def _is_plausible(track: Track, shape: tuple[int, int]) -> bool:
     """Whether a track is a line at all, and has sky on both sides somewhere."""
     probes = resample(track.points, track.length / 4)
     to_edge = np.minimum(probes, np.array(shape[::-1]) - 1 - probes).min(axis=1).max()
-    return track.length >= max(SHORTEST, 2.8 * track.fwhm) and track.snr > 5 and to_edge > track.fwhm / 2 + 1
+    return track.length >= max(SHORTEST, 2.8 * track.fwhm) and track.snr >= LEAST_SNR and to_edge > track.fwhm / 2 + 1
 
 
 def _is_known(track: Track, known: list[Track]) -> bool:

@@ -16,7 +16,7 @@ from trailmask.detect._radon import line_sums
 from trailmask.detect._refine import refine
 from trailmask.detect._track import Track, scatter, straighten
 
-LEAST_SNR = 6.0  # noise alone reaches this about once in a large frame
+LEAST_SNR = 6.5  # noise alone reaches this in about one frame in ten
 _PROPOSAL_SNR = 4.4
 _LONGEST_SIDE = 2560  # a larger image is binned further before the transform
 _SHORTEST_BLOCK = 64
@@ -99,7 +99,7 @@ def _follow(
     tracks: list[Track] = []
     side = 0.7 * min(image.shape) * level.factor
     for tries, (snr, line) in enumerate(_unexplained(peaks, searched, searched.copy())):
-        if tries == _MOST_TRACKS or (tries - len(tracks) >= patience and snr < LEAST_SNR + 1):
+        if tries == _MOST_TRACKS or (tries - len(tracks) >= patience and snr < LEAST_SNR + 0.5):
             break
         guess = replace(blank, points=level.to_frame(line))
         track = refine(guess, level, image, slack=2.0 + slack, keep_ends=False)
