@@ -88,10 +88,10 @@ def test_pieces_are_joined_but_distant_short_trails_are_not():
 
 
 def test_trail_over_a_glow_and_through_a_corner():
-    data = with_trails(LINE, [(0, 490), (25, 511)], peak=20)
+    data = with_trails(LINE, [(0, 470), (50, 511)], [(496, 0), (511, 15)], peak=20)
     add_star(data, 256, 240, 300, fwhm=150)
     trails = find_trails(data)
-    assert len(trails) == 2
+    assert covered(trails.to_mask(), LINE) == covered(trails.to_mask(), [(0, 470), (50, 511)]) == 1
     assert max(trail.width for trail in trails) < 20
     assert all(trail.points.min() >= 0 and trail.points.max() <= 511 for trail in trails)
 
@@ -101,7 +101,7 @@ def test_width_is_capped_and_says_so():
     add_trail(data, LINE, 3e4, fwhm=3, power=1.2)
     (trail,) = find_trails(data)
     assert trail.width_capped
-    assert trail.widths.max() <= 12.01 * trail.fwhm
+    assert trail.widths.max() <= 16.01 * trail.fwhm
 
 
 def bleed(data):

@@ -6,7 +6,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
+
+_PROBES = np.linspace(0, 1, 64)
 
 
 class Band(NamedTuple):
@@ -52,13 +53,13 @@ def inside(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return ((points >= -0.5) & (points <= np.array([shape[1], shape[0]]) - 0.5)).all(axis=-1)
 
 
-def share_near(points: np.ndarray, others: list[np.ndarray], reach: float) -> float:
-    """The share of a line's length that lies within `reach` of any of the other lines."""
-    if not others:
-        return 0.0
-    probes = resample(points, max(1.0, length_of(points) / 64))
-    nearest = KDTree(np.concatenate([resample(other, max(1.0, reach / 2)) for other in others]))
-    return float(np.isfinite(nearest.query(probes, distance_upper_bound=reach)[0]).mean())
+def share_near(points: np.ndarray, other: np.ndarray, reach: float) -> float:
+    """The share of a line's length that lies within `reach` of another line."""
+    offsets = points_at(points, _PROBES * length_of(points))[:, None] - other[:-1]
+    steps = other[1:] - other[:-1]
+    shares = (offsets * steps).sum(axis=-1) / np.maximum((steps * steps).sum(axis=-1), 1e-12)
+    offsets -= shares.clip(0, 1)[..., None] * steps
+    return float(((offsets * offsets).sum(axis=-1).min(axis=1) <= reach * reach).mean())
 
 
 def band_around(points: np.ndarray, reach: float, shape: tuple[int, ...]) -> Band:

@@ -39,7 +39,7 @@ class Trail:
     surface_brightness, surface_brightness_err : float
         The typical value of a pixel on the centre line, above the sky, and its standard error.
     width_capped : bool
-        Whether the mask stops at its limit of 12 FWHM although the light goes further.
+        Whether the mask stops at its limit of 16 FWHM although the light goes further.
     """
 
     points: np.ndarray

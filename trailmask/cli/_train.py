@@ -45,25 +45,41 @@ def run(arguments: argparse.Namespace) -> int:
     for module in ("torch", "onnx"):
         require(module, "train")
     from trailmask.detect._network import MODELS
-    from trailmask.labelled._folder import labelled_frames
+    from trailmask.labelled._folder import labelled_frames, setups_in
     from trailmask.labelled._score import evaluate
-    from trailmask.training._run import FINE_TUNING, FROM_NOTHING, check_output, split_by_setup, train
+    from trailmask.training._run import (
+        FINE_TUNING,
+        FROM_NOTHING,
+        check_output,
+        held_out_setups,
+        train,
+        windows_of,
+    )
 
     if arguments.fine_tune and arguments.folder is None:
         raise ValueError("--fine-tune needs a labelled folder")
     plan = replace(FINE_TUNING, start=MODELS) if arguments.fine_tune else FROM_NOTHING
-    names = ("start", "preset", "steps", "scenes", "verifier_steps", "rate", "seed")
-    plan = replace(plan, **{name: value for name in names if (value := getattr(arguments, name)) is not None})
+    settings = ("start", "preset", "steps", "scenes", "verifier_steps", "rate", "seed")
+    plan = replace(
+        plan, **{name: value for name in settings if (value := getattr(arguments, name)) is not None}
+    )
     check_output(arguments.output)
-    frames = list(labelled_frames(arguments.folder)) if arguments.folder else []
-    frames, held_out = split_by_setup(frames, arguments.hold_out)
-    print(f"{len(frames)} real frames to train on, {sum(bool(frame.trails) for frame in frames)} with trails")
+    setups = setups_in(arguments.folder) if arguments.folder else []
+    held_out = held_out_setups(setups, arguments.hold_out)
+    whole = labelled_frames(arguments.folder, set(setups) - set(held_out)) if arguments.folder else []
+    frames = [window for frame in whole for window in windows_of(frame)]
+    names, with_trails = (
+        {frame.name for frame in frames if frame.trails or every} for every in (True, False)
+    )
+    print(f"{len(names)} real frames to train on, {len(with_trails)} with trails")
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("trailmask").setLevel(logging.INFO)
     train(frames, arguments.output, plan, arguments.threads)
     for title, model in [("bundled", None), ("new", arguments.output)] if held_out else []:
         print(f"\nThe {title} networks, on the held-out setups:")
-        evaluate(held_out, model, arguments.threads).pprint_all(align=["<", *">>>>>"])
+        evaluate(labelled_frames(arguments.folder, held_out), model, arguments.threads).pprint_all(
+            align=["<", *">>>>>"]
+        )
     print(f"Use the new networks with --model {arguments.output}")
     return 0

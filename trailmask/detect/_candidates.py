@@ -51,7 +51,9 @@ def find_candidates(pyramid: Pyramid, network: Network, pool: Executor, unbinned
     faint = faint_tracks(binned, quiet.result().copy(), bright, pool)
     keep([track for track in faint if not _is_known(track, tracks)])
     keep([track for track in broad_tracks(binned, tracks, pool) if not _is_known(track, tracks)])
-    return Candidates([one for one in tracks if one in faint or not _is_stars(one, binned, quiet.result())], maps)
+    return Candidates(
+        [one for one in tracks if one in faint or not _is_stars(one, binned, quiet.result())], maps
+    )
 
 
 def _is_stars(track: Track, level: Level, without_stars: np.ndarray) -> bool:
@@ -85,7 +87,11 @@ def _is_plausible(track: Track, shape: tuple[int, int]) -> bool:
     """Whether a track is a line at all, and has sky on both sides somewhere."""
     probes = resample(track.points, track.length / 4)
     to_edge = np.minimum(probes, np.array(shape[::-1]) - 1 - probes).min(axis=1).max()
-    return track.length >= max(SHORTEST, 2.8 * track.fwhm) and track.snr >= LEAST_SNR and to_edge > track.fwhm / 2 + 1
+    return (
+        track.length >= max(SHORTEST, 2.8 * track.fwhm)
+        and track.snr >= LEAST_SNR
+        and to_edge > track.fwhm / 2 + 1
+    )
 
 
 def _is_known(track: Track, known: list[Track]) -> bool:
@@ -93,7 +99,7 @@ def _is_known(track: Track, known: list[Track]) -> bool:
     reach = 1.0 + 1.5 * track.factor
     low, high = track.points.min(axis=0), track.points.max(axis=0)
     return any(
-        share_near(track.points, [other.points], max(reach, other.fwhm / 2)) > 0.9
+        share_near(track.points, other.points, max(reach, other.fwhm / 2)) > 0.9
         for other in known
         if track.span < 2.5 * other.fwhm + 3 * track.factor
         and other.length > 0.8 * track.length

@@ -36,19 +36,19 @@ def starless(level: Level) -> np.ndarray:
     smooth = cv2.GaussianBlur(image, (3, 3), 0)
     np.clip(image, -_CLIP, _CLIP, out=image)
     limit = 4.5 * max(scatter(smooth[:: 1 + len(smooth) // 100, :: 1 + smooth.shape[1] // 100]), 0.375)
-    sources = cv2.dilate(cv2.inRange(smooth, -limit, limit) ^ 255, np.ones((3, 3), np.uint8))
-    sky = ((sources == 0) & (level.significance != 0)).view(np.uint8)
-    image = cv2.copyTo(image, sky)
+    sky = cv2.erode(cv2.inRange(smooth, -limit, limit), np.ones((3, 3), np.uint8))
+    sky &= (level.significance != 0).view(np.uint8)
+    cv2.multiply(image, sky, dst=image, dtype=cv2.CV_32F)
 
     # The mean of the sky pixels alone, so that the holes left by stars show no step.
     sums, shares = (cv2.blur(_binned(values, 4), (9, 9)) for values in (image, sky * np.uint8(255)))
     image -= cv2.resize(sums * 255 / np.maximum(shares, 25), image.shape[::-1], dst=smooth)
-    image = cv2.copyTo(image, sky)
+    cv2.multiply(image, sky, dst=image, dtype=cv2.CV_32F)
     if min(image.shape) >= 2 * _SHORTEST_BLOCK:
         for axis in (0, 1):
             count = cv2.reduce(sky, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32F)
             image -= image.sum(axis, keepdims=True) / np.maximum(count, 1)
-        image = cv2.copyTo(image, sky)
+        cv2.multiply(image, sky, dst=image, dtype=cv2.CV_32F)
     return image
 
 
@@ -98,7 +98,7 @@ def _follow(
     """Fit the peaks to `image`, erasing each from `searched`, until `patience` have come to nothing."""
     tracks: list[Track] = []
     side = 0.7 * min(image.shape) * level.factor
-    for tries, (snr, line) in enumerate(_unexplained(peaks, searched, searched.copy())):
+    for tries, (snr, line) in enumerate(_unexplained(peaks, searched)):
         if tries == _MOST_TRACKS or (tries - len(tracks) >= patience and snr < LEAST_SNR + 0.5):
             break
         guess = replace(blank, points=level.to_frame(line))
@@ -111,9 +111,9 @@ def _follow(
     return tracks
 
 
-def _unexplained(peaks: list[Peak], image: np.ndarray, original: np.ndarray) -> Iterator[Peak]:
+def _unexplained(peaks: list[Peak], image: np.ndarray) -> Iterator[Peak]:
     """Skip the lines that owe their light to a track which has been erased meanwhile."""
-
+    original = image.copy()
     for snr, line in peaks:
         along, across = np.arange(length_of(line)), np.array([-0.7, 0.7])
         now, before = (np.nansum(straighten(pixels, line, along, across)) for pixels in (image, original))

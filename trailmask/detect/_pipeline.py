@@ -85,7 +85,7 @@ def _flanks_bad_pixels(track: Track, grey: np.ndarray) -> bool:
 
 
 def _share_masked(points: np.ndarray, trails: list[Trail], slack: float = 1) -> float:
-    return min(1, sum(share_near(points, [trail.points], trail.width / 2 + slack) for trail in trails))
+    return min(1, sum(share_near(points, trail.points, trail.width / 2 + slack) for trail in trails))
 
 
 def _is_part_of(part: Trail, whole: Trail) -> bool:

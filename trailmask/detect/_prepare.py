@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -59,14 +60,18 @@ class Level:
     @cached_property
     def significance(self) -> np.ndarray:
         """Each pixel's height above the sky, in units of the local noise; 0 for bad pixels."""
-        result = self.sky_image()
-        np.subtract(self.pixels, result, out=result)
-        result /= self._spread(self.noise, "even")
-        result[np.isnan(result)] = 0
+        result = np.empty(self.pixels.shape, np.float32)
+        sky, noise = _padded(self.sky, "odd"), _padded(self.noise, "even")
+        # Bands stay in the cache, and need no fresh memory.
+        for top in range(0, len(result), 4 * CELL):
+            band, cells = result[top : top + 4 * CELL], slice(top // CELL, top // CELL + 6)
+            np.subtract(self.pixels[top : top + 4 * CELL], _spread(sky[cells], band.shape), out=band)
+            band /= _spread(noise[cells], band.shape)
+            band[np.isnan(band)] = 0
         return result
 
     def sky_image(self) -> np.ndarray:
-        return self._spread(self.sky, "odd")
+        return _spread(_padded(self.sky, "odd"), self.pixels.shape)
 
     def noise_at(self, points: np.ndarray) -> np.ndarray:
         """The noise near points given in the frame's pixels."""
@@ -77,11 +82,6 @@ class Level:
     def _samples(self) -> np.ndarray:
         """Every other pixel, as (cell row, cell column, row, column)."""
         return _cells(self.pixels[::2, ::2], CELL // 2, CELL // 2)
-
-    def _spread(self, cells: np.ndarray, reflection: str) -> np.ndarray:
-        padded = np.pad(cells, 1, "reflect", reflect_type=reflection)  # type: ignore[call-overload]
-        rows, columns = self.pixels.shape
-        return cv2.resize(padded, None, fx=CELL, fy=CELL)[CELL : CELL + rows, CELL : CELL + columns]
 
 
 class Pyramid:
@@ -110,6 +110,15 @@ class Pyramid:
         while factor * 2 <= step and min(self.shape) // factor >= 16:
             factor *= 2
         return self[factor]
+
+
+def _padded(cells: np.ndarray, reflection: Literal["odd", "even"]) -> np.ndarray:
+    return np.pad(cells, 1, "reflect", reflect_type=reflection)
+
+
+def _spread(padded: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A padded mesh, interpolated to pixels."""
+    return cv2.resize(padded, None, fx=CELL, fy=CELL)[CELL : CELL + shape[0], CELL : CELL + shape[1]]
 
 
 def _halve(pixels: np.ndarray, whole_cells: bool) -> np.ndarray:

@@ -15,7 +15,7 @@ from trailmask.detect._track import Track, mean_of_chunks, median, offsets, quan
 # A mask reaches to where the trail falls below both of these.
 NOISE_SHARE = 0.25
 PEAK_SHARE = 0.1
-WIDEST = 6  # the most that a mask reaches from the centre line, in FWHM
+WIDEST = 8  # the most that a mask reaches from the centre line, in FWHM
 _FLANK = 0.7  # the part of a strip past this share of its half-width is sky
 _SHAPE_ERROR = 0.01  # of interpolation and of the model
 _MIDDLE_RANKS = np.linspace(0.15, 0.85, 15)
@@ -59,24 +59,23 @@ def measure(track: Track, pyramid: Pyramid, *, flashing: bool = False) -> Profil
 
     across = across - centre
     observed = np.nan_to_num(observed - np.interp(across + centre, (across + centre)[good], sky))
-    cap = max(WIDEST * section.fwhm, track.span)
+    cap = WIDEST * section.fwhm
     left, right = (
         _other_lights(
             side * across, observed - peak * section(across), max(floor, 6 * error, 0.08 * peak), track
         )
         for side in (-1, 1)
     )
-    left, right = min(max(left, reach), cap), min(max(right, reach), cap)
+    left, right = max(left, min(reach, cap)), max(right, min(reach, cap))
     light, light_error = _light_curve(chunks, across, centre, (across >= -left) & (across <= right), section)
 
     # A flare or a fireball needs more room than the rest of its trail.
     heights = ndimage.maximum_filter1d(light, 3) / max(float(median(light)), light_error * len(light) ** 0.5)
     least = max(1, flashes / noise / peak) if flashing else 1
     extra = section.reach(floor / peak / np.maximum(heights / 1.5, least)) - reach
-    reaches = np.clip((left + right) / 2 + extra, 1.0, cap)
+    reaches = np.clip((left + right) / 2 + extra, 1.0, max(cap, (left + right) / 2))
     points = track.points + (centre + (right - left) / 2) * normals_of(track.points)
-    beyond = np.abs(np.abs(across) - cap) < section.fwhm
-    capped = bool(reach + extra.max() > cap or (beyond.any() and observed[beyond].mean() > floor + 3 * error))
+    capped = bool(reach + extra.max() > cap)
     peak_error = np.hypot(_error_of_mean(np.nan_to_num(chunks[:, good]) @ response), _SHAPE_ERROR * peak)
     return Profile(
         points, section, reaches, capped, light * noise, light_error * noise, peak * noise, peak_error * noise
@@ -102,7 +101,7 @@ def _chunks(track: Track, pyramid: Pyramid, half_width: float) -> tuple[np.ndarr
     level = pyramid.level_for(track.fwhm / 5)
     across = offsets(half_width, max(0.5, track.fwhm / 8, half_width / 60))
     length = track.length / level.factor
-    along = np.linspace(0, length, int(length) + 2)
+    along = np.linspace(0, length, int(min(length, 2500) if track.snr > 300 else length) + 2)
     strip = straighten(level.pixels, level.from_frame(track.points), along, across / level.factor, cubic=True)
     count = int(np.clip(track.length / max(12, 3 * track.fwhm), 5, 150))
     flashes = quantiles(strip[:, len(across) // 2] - median(strip[:, [0, 1, -2, -1]]), np.array([0.97]))[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,8 +20,17 @@ from trailmask.io._regions import Drawing, drawing_in
 from trailmask.labelled._outlines import add_outlines
 
 
-def labelled_frames(folder: Path) -> Iterator[LabelledFrame]:
-    """Yield each frame under `folder`. Its setup is the subfolder that it lies in."""
+def setups_in(folder: Path) -> list[str]:
+    return sorted({_setup_of(path, folder) for path in frames_in(folder, recursive=True)})
+
+
+def _setup_of(path: Path, folder: Path) -> str:
+    parts = path.relative_to(folder).parts
+    return parts[0] if len(parts) > 1 else folder.resolve().name
+
+
+def labelled_frames(folder: Path, setups: Container[str] | None = None) -> Iterator[LabelledFrame]:
+    """Yield each frame under `folder`, or those of some setups: the subfolders that they lie in."""
     if not folder.is_dir():
         raise NotADirectoryError(f"{folder} is not a folder")
     paths = frames_in(folder, recursive=True)
@@ -37,9 +46,10 @@ def labelled_frames(folder: Path) -> Iterator[LabelledFrame]:
     if strays := {*folder.rglob("[!.]*.[rR][eE][gG]"), *outlines} - {*region_files.values(), *paths}:
         raise ValueError(f"{min(strays)} belongs to no frame; name each region file after its frame")
     for path, region_file in region_files.items():
+        name, setup = path.relative_to(folder), _setup_of(path, folder)
+        if setups is not None and setup not in setups:
+            continue
         ccd = read(path)
-        name = path.relative_to(folder)
-        setup = name.parts[0] if len(name.parts) > 1 else folder.resolve().name
         frame = LabelledFrame(
             grey_pixels(ccd.data, bad_pixels(ccd, ccd.mask)), name=name.as_posix(), setup=setup
         )

@@ -81,14 +81,13 @@ def _outcomes(frame: LabelledFrame, trails: Trails) -> list[tuple[str, dict]]:
 
 def _lies_on(trail: Trail, labels: list[Label]) -> bool:
     return (
-        sum(share_near(trail.points, [label.points], label.width / 2 + _SLACK) for label in labels)
-        >= ON_LABEL
+        sum(share_near(trail.points, label.points, label.width / 2 + _SLACK) for label in labels) >= ON_LABEL
     )
 
 
 def _holds(trail: Trail, label: Label) -> bool:
     return (
-        share_near(label.points, [trail.points], trail.width / 2 + _SLACK) >= COVERED
+        share_near(label.points, trail.points, trail.width / 2 + _SLACK) >= COVERED
         and length_of(label.points) > 0.2 * trail.length
     )
 

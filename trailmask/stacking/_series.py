@@ -104,7 +104,7 @@ def _without_trails(grey: np.ndarray, layer: Layer) -> np.ndarray:
 
 
 def overlaps(trail: Trail, other: Trail, share: float = 0.5) -> bool:
-    return share_near(trail.points, [other.points], other.width / 2 + 1) > share
+    return share_near(trail.points, other.points, other.width / 2 + 1) > share
 
 
 def _is_fixed(trail: Trail, grey: np.ndarray, difference: np.ndarray) -> bool:

@@ -52,7 +52,7 @@ def classify(track: Track, scene: LabelledFrame) -> int | None:
     """A candidate's class, or None if it is neither clearly a trail nor clearly none."""
 
     def share_on(label: Label) -> float:
-        return share_near(track.points, [label.points], label.width / 2 + 2 + track.factor / 2)
+        return share_near(track.points, label.points, label.width / 2 + 2 + track.factor / 2)
 
     for label in scene.trails:
         if share_on(label) > 0.7 and track.fwhm < 3 * label.width + 2 * track.factor:

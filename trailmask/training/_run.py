@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -13,6 +14,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from trailmask._find import find_trails
+from trailmask._geometry import inside, resample
 from trailmask._labels import LabelledFrame
 from trailmask._threads import available_cores
 from trailmask.detect._network import model_files
@@ -22,6 +25,7 @@ from trailmask.training._segmenter import train_segmenter
 from trailmask.training._verifier import train_verifier
 
 log = logging.getLogger("trailmask")
+_WINDOW = 1024
 
 
 @dataclass(frozen=True)
@@ -38,20 +42,40 @@ class Plan:
     seed: int = 0
 
 
-FROM_NOTHING = Plan(steps=45_000, scenes=20_000, verifier_steps=20_000, rate=4e-3, real_share=0.45)
+FROM_NOTHING = Plan(steps=64_000, scenes=28_500, verifier_steps=26_000, rate=4e-3, real_share=0.45)
 FINE_TUNING = Plan(steps=1500, scenes=1000, verifier_steps=800, rate=3e-4, real_share=0.6)
 
 
-def split_by_setup(frames: list[LabelledFrame], held_out: list[str] | None) -> tuple[list, list]:
-    """Frames to train on, and frames to judge on. Frames of one setup are too alike to be on both sides."""
-    setups = sorted({frame.setup for frame in frames})
-    if held_out is None:
-        held_out = setups[2::5]
+def held_out_setups(setups: list[str], named: list[str] | None) -> list[str]:
+    """The setups to judge on. Frames of one setup are too alike to be on both sides."""
+    held_out = setups[2::5] if named is None else named
     if unknown := set(held_out) - set(setups):
         raise ValueError(f"there is no setup {min(unknown)!r}; the folder has {', '.join(setups) or 'none'}")
     if setups and set(held_out) == set(setups):
         raise ValueError("every setup is held out, so none is left to train on")
-    return [f for f in frames if f.setup not in held_out], [f for f in frames if f.setup in held_out]
+    return held_out
+
+
+def windows_of(frame: LabelledFrame) -> Iterator[LabelledFrame]:
+    """A small frame, or the parts of a large one that teach most, so that a night fits in memory."""
+    size = np.array(frame.data.shape[::-1])
+    if size.prod() <= 3 * _WINDOW**2:
+        yield frame
+        return
+    lines = [one.points for one in [*frame.trails, *find_trails(frame.data)]]
+    places = [*(line.mean(axis=0) for line in lines), size / 4, size / 2, size * 0.75]
+    corners = {
+        tuple(np.clip(place // 256 * 256 - 384, 0, np.maximum(size - _WINDOW, 0)).astype(int))
+        for place in places
+    }
+    for x, y in sorted(corners):
+        data = frame.data[y : y + _WINDOW, x : x + _WINDOW].copy()
+        trails, ignore = (
+            [replace(label, points=label.points - (x, y)) for label in labels]
+            for labels in (frame.trails, frame.ignore)
+        )
+        seen = [label for label in trails if inside(resample(label.points, 8), data.shape).any()]
+        yield replace(frame, data=data, trails=seen, ignore=ignore)
 
 
 def check_output(output: Path) -> None:
