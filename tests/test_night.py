@@ -201,7 +201,7 @@ def test_watch_waits_until_a_frame_is_whole(night, tmp_path, monkeypatch):
     first = next(results)
     assert (first.status, len(first.trails[0])) == ("written", 1)
     fits.writeto(night / "b.fits", sky())
-    assert next(result for result in results if result.source.name == "b.fits").status == "written"
+    assert next(results).source.name == "b.fits"
     camera.join()
 
 

@@ -53,13 +53,21 @@ def inside(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return ((points >= -0.5) & (points <= np.array([shape[1], shape[0]]) - 0.5)).all(axis=-1)
 
 
-def share_near(points: np.ndarray, other: np.ndarray, reach: float) -> float:
-    """The share of a line's length that lies within `reach` of another line."""
-    offsets = points_at(points, _PROBES * length_of(points))[:, None] - other[:-1]
-    steps = other[1:] - other[:-1]
+def probes_on(points: np.ndarray) -> np.ndarray:
+    """A fixed number of positions, evenly spaced along a line."""
+    return points_at(points, _PROBES * length_of(points))
+
+
+def distances_to(positions: np.ndarray, line: np.ndarray) -> np.ndarray:
+    offsets, steps = positions[:, None] - line[:-1], line[1:] - line[:-1]
     shares = (offsets * steps).sum(axis=-1) / np.maximum((steps * steps).sum(axis=-1), 1e-12)
     offsets -= shares.clip(0, 1)[..., None] * steps
-    return float(((offsets * offsets).sum(axis=-1).min(axis=1) <= reach * reach).mean())
+    return np.sqrt((offsets * offsets).sum(axis=-1).min(axis=1))
+
+
+def share_near(points: np.ndarray, other: np.ndarray, reach: float) -> float:
+    """The share of a line's length that lies within `reach` of another line."""
+    return float((distances_to(probes_on(points), other) <= reach).mean())
 
 
 def band_around(points: np.ndarray, reach: float, shape: tuple[int, ...]) -> Band:

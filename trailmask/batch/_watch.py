@@ -29,8 +29,9 @@ def watch(plan: Callable[[], Plan], options: Options) -> Iterator[FileResult]:
             seen[source] = state, polls + 1 if state == before else 0
             if seen[source][1] in (_QUIET_POLLS, _PATIENT_POLLS):
                 due[source] = output
+        changed = written.intersection(due)  # their outputs are this run's own, and may be replaced
         for again in (False, True):
-            part = {source: output for source, output in due.items() if (source in written) == again}
+            part = {source: output for source, output in due.items() if (source in changed) == again}
             for result in run_on_all_cores(part, replace(options, overwrite=options.overwrite or again)):
                 state, polls = seen[result.source]
                 if result.status == "failed" and polls < _PATIENT_POLLS:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trailmask._geometry import inside, length_of, normals_of, points_at, resample, share_near
+from trailmask._geometry import inside, length_of, points_at, resample
 from trailmask._labels import KINDS
 from trailmask._trail import Trail
 from trailmask.detect._candidates import find_candidates
@@ -17,8 +17,9 @@ from trailmask.detect._prepare import Pyramid
 from trailmask.detect._profile import Profile, measure
 from trailmask.detect._refine import line_height, refine
 from trailmask.detect._seeded import seeded_tracks
-from trailmask.detect._track import Track, offsets
-from trailmask.detect._verifier import ACCEPTED, Verifier
+from trailmask.detect._selection import accepted, adds_something, is_part_of
+from trailmask.detect._track import Track
+from trailmask.detect._verifier import Verifier
 from trailmask.detect._views import Viewer
 
 SMALLEST_SIDE = 16
@@ -46,23 +47,18 @@ def detect(
     seeded = seeded_tracks(seeds, pyramid)
     tracks = sorted([*candidates.tracks, *filter(None, seeded)], key=lambda track: -track.snr)
     viewer = Viewer(pyramid, candidates)
-    verdicts = pool.map(lambda track: verifier.judge(*viewer.describe(track)), tracks)
+    verdicts = list(pool.map(lambda track: verifier.judge(*viewer.describe(track)), tracks))
+    passed = accepted(tracks, np.array([score for score, _ in verdicts]), grey)
 
     trails: list[Trail] = []
-    for track, (score, kinds) in zip(tracks, verdicts):
+    for track, (score, kinds), is_trail in zip(tracks, verdicts, passed):
         # The user's word overrules the verifier's.
-        accepted = track in seeded or (score >= ACCEPTED and not _flanks_bad_pixels(track, grey))
-        if (
-            accepted
-            and _share_masked(track.points, trails, track.fwhm / 2) <= 0.7
-            and (profile := measure(track, pyramid, flashing=KINDS[kinds.argmax()] == "aircraft"))
-        ):
-            trail = replace(
-                _trail(track, profile, grey.shape),
-                score=score,
-                probabilities=dict(zip(KINDS, kinds.tolist())),
-            )
-            trails = [other for other in trails if not _is_part_of(other, trail)] + [trail]
+        if not (is_trail or track in seeded) or not adds_something(track, trails, pyramid):
+            continue
+        if profile := measure(track, pyramid, flashing=KINDS[kinds.argmax()] == "aircraft"):
+            probabilities = dict(zip(KINDS, kinds.tolist()))
+            trail = replace(_trail(track, profile, grey.shape), score=score, probabilities=probabilities)
+            trails = [other for other in trails if not is_part_of(other, trail)] + [trail]
     return Detection(trails, limit.result(), [line for line, track in zip(seeds, seeded) if track is None])
 
 
@@ -74,26 +70,6 @@ def measured_trail(points: np.ndarray, pyramid: Pyramid) -> Trail | None:
     track = refine(Track(points, 4.0, 2), level, level.significance, slack=2.5, keep_ends=True)
     profile = track and measure(track := replace(track, points=points), pyramid)
     return _trail(track, profile, pyramid.shape) if track and profile else None
-
-
-def _flanks_bad_pixels(track: Track, grey: np.ndarray) -> bool:
-    """Whether a track runs beside a masked line: then it is the rim of a bad column or of a masked trail."""
-    probes = resample(track.points, track.length / 60)
-    places = probes[:, None] + offsets(track.fwhm + 2, 1)[:, None] * normals_of(probes)[:, None]
-    x, y = np.rint(places).clip(0, np.array(grey.shape[::-1]) - 1).astype(int).T
-    return bool(np.isnan(grey[y, x]).mean(axis=1).max() > 0.8)
-
-
-def _share_masked(points: np.ndarray, trails: list[Trail], slack: float = 1) -> float:
-    return min(1, sum(share_near(points, trail.points, trail.width / 2 + slack) for trail in trails))
-
-
-def _is_part_of(part: Trail, whole: Trail) -> bool:
-    return (
-        whole.snr > 0.5 * part.snr
-        and part.widths.max() < 2 * whole.width
-        and _share_masked(part.points, [whole]) > 0.85
-    )
 
 
 def _trail(track: Track, profile: Profile, shape: tuple[int, int]) -> Trail:

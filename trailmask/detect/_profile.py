@@ -17,6 +17,7 @@ NOISE_SHARE = 0.25
 PEAK_SHARE = 0.1
 WIDEST = 8  # the most that a mask reaches from the centre line, in FWHM
 _FLANK = 0.7  # the part of a strip past this share of its half-width is sky
+_MARGIN = 1.04  # light left in is worse than sky left out
 _SHAPE_ERROR = 0.01  # of interpolation and of the model
 _MIDDLE_RANKS = np.linspace(0.15, 0.85, 15)
 
@@ -53,9 +54,10 @@ def measure(track: Track, pyramid: Pyramid, *, flashing: bool = False) -> Profil
         section, peak, centre, sky, response = _fit(across[good], observed[good], error, track.fwhm)
         floor = min(NOISE_SHARE, PEAK_SHARE * peak)
         reach = float(section.reach(floor / peak))
-        if min(reach, WIDEST * section.fwhm) < _FLANK * half_width:
+        needed = max(min(reach, WIDEST * section.fwhm), 2.6 * section.fwhm)
+        if needed < _FLANK * half_width:
             break
-        half_width = 1.8 * min(reach, WIDEST * section.fwhm)
+        half_width = 1.8 * needed
 
     across = across - centre
     observed = np.nan_to_num(observed - np.interp(across + centre, (across + centre)[good], sky))
@@ -73,7 +75,7 @@ def measure(track: Track, pyramid: Pyramid, *, flashing: bool = False) -> Profil
     heights = ndimage.maximum_filter1d(light, 3) / max(float(median(light)), light_error * len(light) ** 0.5)
     least = max(1, flashes / noise / peak) if flashing else 1
     extra = section.reach(floor / peak / np.maximum(heights / 1.5, least)) - reach
-    reaches = np.clip((left + right) / 2 + extra, 1.0, max(cap, (left + right) / 2))
+    reaches = np.clip(_MARGIN * (left + right) / 2 + extra, 1.0, max(cap, (left + right) / 2))
     points = track.points + (centre + (right - left) / 2) * normals_of(track.points)
     capped = bool(reach + extra.max() > cap)
     peak_error = np.hypot(_error_of_mean(np.nan_to_num(chunks[:, good]) @ response), _SHAPE_ERROR * peak)
@@ -97,7 +99,7 @@ def pixel_noise(track: Track, pyramid: Pyramid) -> float:
 
 
 def _chunks(track: Track, pyramid: Pyramid, half_width: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """Distances across a track, its cross-section at places along it, and the height of its brightest spots."""
+    """Distances across a track, its cross-section at places along it, and its flashes' height."""
     level = pyramid.level_for(track.fwhm / 5)
     across = offsets(half_width, max(0.5, track.fwhm / 8, half_width / 60))
     length = track.length / level.factor
@@ -127,12 +129,13 @@ def _fit(
     """The shape, peak and centre of a cross-section, the sky under it, and each sample's pull on the peak."""
     top = max(float(observed[np.abs(across) <= fwhm].max()), error)
     # The model is good to a few percent at best, and a mask's edge depends on the wings, not the core.
-    errors = np.hypot(error * 1.5, 0.03 * ndimage.maximum_filter1d(np.abs(observed), 3))
     slope = across / np.abs(across).max()
+    wings = abs(float(median(observed[np.abs(slope) < _FLANK])))
+    errors = np.hypot(max(error * 1.5, 0.1 * wings), 0.03 * ndimage.maximum_filter1d(np.abs(observed), 3))
 
     def unpack(p: np.ndarray) -> tuple[CrossSection, float, float, np.ndarray]:
         section = CrossSection(float(fwhm * np.exp(p[2])), float(1 / p[3]), float(p[4]))
-        return section, float(top * np.exp(p[0])), float(fwhm * p[1]), error * (p[5] + p[6] * slope)
+        return section, float(top * np.exp(p[0])), float(fwhm * p[1]), errors.min() * (p[5] + p[6] * slope)
 
     def misfit(p: np.ndarray) -> np.ndarray:
         section, peak, centre, sky = unpack(p)
@@ -147,7 +150,7 @@ def _fit(
         x_scale="jac",
         ftol=1e-3,
         xtol=1e-3,
-        max_nfev=30,
+        max_nfev=50,
     )
     section, peak, centre, sky = unpack(fit.x)
     return section, peak, centre, sky, peak * np.linalg.pinv(fit.jac)[0, : len(errors)] / errors

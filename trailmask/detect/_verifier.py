@@ -8,8 +8,6 @@ import numpy as np
 
 from trailmask.detect._network import load_session
 
-ACCEPTED = 0.5
-
 
 class Verifier:
     def __init__(self, path: str | os.PathLike) -> None:
@@ -17,9 +15,9 @@ class Verifier:
 
     def judge(self, views: np.ndarray, numbers: np.ndarray) -> tuple[float, np.ndarray]:
         """The probability that a candidate is a trail, and that of each kind if it is one."""
-        # Which end comes first is chance, so both orders are asked.
-        both = np.stack([views, views[:, ::-1, ::-1]])
-        answers = self._session.run(None, {"views": both, "numbers": np.stack([numbers, numbers])})[0].mean(
+        # Which end and which side come first is chance, so all four orders are asked.
+        flipped = np.stack([views[:, ::along, ::across] for along in (1, -1) for across in (1, -1)])
+        answers = self._session.run(None, {"views": flipped, "numbers": np.stack([numbers] * 4)})[0].mean(
             axis=0
         )
         return float(answers[0]), answers[1:]

@@ -43,7 +43,7 @@ class Plan:
 
 
 FROM_NOTHING = Plan(steps=64_000, scenes=28_500, verifier_steps=26_000, rate=4e-3, real_share=0.45)
-FINE_TUNING = Plan(steps=1500, scenes=1000, verifier_steps=800, rate=3e-4, real_share=0.6)
+FINE_TUNING = Plan(steps=1500, scenes=1000, verifier_steps=500, rate=3e-4, real_share=0.6)
 
 
 def held_out_setups(setups: list[str], named: list[str] | None) -> list[str]:

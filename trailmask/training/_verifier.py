@@ -16,6 +16,7 @@ from trailmask.training._loop import DEVICE, export, optimise, restore, steps_do
 from trailmask.training._unet import convolution
 
 BATCH = 64
+MEMBERS = 2
 
 
 class VerifierNet(nn.Module):
@@ -60,14 +61,20 @@ class VerifierNet(nn.Module):
         return self.head(torch.cat(features, 1))
 
 
-class _Probabilities(nn.Module):
-    def __init__(self, network: VerifierNet) -> None:
+class Ensemble(nn.Module):
+    """Probabilities from the mean logits of networks that start apart, and so make different mistakes."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self.network = network
+        self.members = nn.ModuleList(VerifierNet() for _ in range(MEMBERS))
 
     def forward(self, views: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
-        logits = self.network(views, numbers)
+        logits = torch.stack([member(views, numbers) for member in self.members]).mean(0)
         return torch.cat([logits[:, :1].sigmoid(), logits[:, 1:].softmax(1)], 1)
+
+    def save(self, path: Path) -> None:
+        inputs = {"views": torch.zeros(2, VIEWS, ALONG, ACROSS, CHANNELS), "numbers": torch.zeros(2, NUMBERS)}
+        export(self, inputs, {0: "candidates"}, path)
 
 
 def train_verifier(
@@ -76,15 +83,14 @@ def train_verifier(
     torch.manual_seed(seed)
     checkpoint = output.with_suffix(".pt")
     rng = np.random.default_rng([seed, steps_done(checkpoint)])
-    network = VerifierNet()
-    model = _Probabilities(network)
+    model = Ensemble()
     if start is not None:
         restore(model, start)
 
     # Most candidates are soon easy, so each is drawn the more often the worse it last went.
     difficulty = np.ones(len(examples.classes))
 
-    def next_loss() -> torch.Tensor:
+    def loss_of(network: nn.Module) -> torch.Tensor:
         tried = rng.integers(len(difficulty), size=20 * BATCH)
         chosen = rng.choice(tried, BATCH, replace=False, p=difficulty[tried] / difficulty[tried].sum())
         # Flipping all four channels as one integer is four times as fast.
@@ -106,8 +112,7 @@ def train_verifier(
         difficulty[chosen] = np.clip(0.5 * difficulty[chosen] + 1.5 * losses.numpy(force=True), 0.15, 1)
         return (losses * weights).mean()
 
-    def save() -> None:
-        inputs = {"views": torch.zeros(2, VIEWS, ALONG, ACROSS, CHANNELS), "numbers": torch.zeros(2, NUMBERS)}
-        export(model, inputs, {0: "candidates"}, output)
+    def next_loss() -> torch.Tensor:
+        return torch.stack([loss_of(member) for member in model.members]).mean()
 
-    optimise(model, next_loss, steps, rate, checkpoint, save)
+    optimise(model, next_loss, steps, rate, checkpoint, lambda: model.save(output))

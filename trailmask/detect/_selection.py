@@ -1,0 +1,64 @@
+"""Choose among candidates that the verifier has judged one by one, by looking at them together."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from trailmask._geometry import distances_to, length_of, normals_of, probes_on, share_near
+from trailmask._trail import Trail
+from trailmask.detect._prepare import Pyramid
+from trailmask.detect._refine import line_snr
+from trailmask.detect._track import Track, offsets
+
+ACCEPTED = 0.5
+_LEAST_TWINS = 4
+_EXTENSION_SNR = 4.0
+
+
+def accepted(tracks: list[Track], scores: np.ndarray, grey: np.ndarray) -> list[bool]:
+    chords = np.array([track.points[-1] - track.points[0] for track in tracks]).reshape(-1, 2)
+    return [
+        score >= ACCEPTED
+        and not _is_trailed_star(chord, chords, scores)
+        and not _flanks_bad_pixels(track, grey)
+        for track, chord, score in zip(tracks, chords, scores)
+    ]
+
+
+def _is_trailed_star(chord: np.ndarray, chords: np.ndarray, scores: np.ndarray) -> bool:
+    """Whether many candidates have this one's length and direction, and most of them are no trails."""
+    difference = np.minimum(np.hypot(*(chords - chord).T), np.hypot(*(chords + chord).T))
+    twins = difference < 0.12 * np.hypot(*chord) + 2
+    return bool(
+        twins.sum() > _LEAST_TWINS and np.mean(scores[twins] < ACCEPTED) > 0.6 and np.hypot(*chord) < 300
+    )
+
+
+def _flanks_bad_pixels(track: Track, grey: np.ndarray) -> bool:
+    """Whether a track runs beside a masked line: then it is the rim of a bad column or of a masked trail."""
+    probes = probes_on(track.points)
+    places = probes[:, None] + offsets(track.fwhm + 2, 1)[:, None] * normals_of(probes)[:, None]
+    x, y = np.rint(places).clip(0, np.array(grey.shape[::-1]) - 1).astype(int).T
+    return bool(np.isnan(grey[y, x]).mean(axis=1).max() > 0.8)
+
+
+def adds_something(track: Track, trails: list[Trail], pyramid: Pyramid) -> bool:
+    """Whether a track has light of its own, beyond the stronger trails that it overlaps."""
+    probes = probes_on(track.points)
+    covered = np.zeros(len(probes), bool)
+    for trail in trails:
+        covered |= distances_to(probes, trail.points) <= (trail.width + track.fwhm) / 2
+    if not 0.25 < covered.mean() <= 0.7:
+        return bool(covered.mean() <= 0.25)
+    level = pyramid[2]
+    free = np.flatnonzero(~covered)
+    runs = [level.from_frame(probes[run]) for run in np.split(free, np.flatnonzero(np.diff(free) > 1) + 1)]
+    fwhm = max(track.fwhm / 2, 1.4)
+    return any(
+        length_of(run) > 4 and line_snr(level.significance, run, fwhm) > _EXTENSION_SNR for run in runs
+    )
+
+
+def is_part_of(part: Trail, whole: Trail) -> bool:
+    comparable = whole.snr > 0.5 * part.snr and part.widths.max() < 2 * whole.width
+    return comparable and share_near(part.points, whole.points, whole.width / 2 + 1) > 0.85
