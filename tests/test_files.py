@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from astropy.nddata import CCDData
 from PIL import Image
 
 import trailmask
-from conftest import LINE, covered, sky, with_trails
+from conftest import LINE, covered, end_error, sky, with_trails
 from trailmask.cli import main
 from trailmask.io._names import frames_in, is_fits
 
@@ -214,6 +215,16 @@ def test_blank_pixels_are_nan(tmp_path):
     data = np.arange(16, dtype="u2").reshape(4, 4)
     ccd = trailmask.read(write(tmp_path / "a.fits", data, BLANK=5 - 32768))
     assert np.flatnonzero(np.isnan(ccd.data)) == [5]
+
+
+def test_file_of_format_1_opens_whole():
+    path = Path(__file__).parent / "data" / "format_1.fits"
+    ccd, (trail,) = trailmask.read(path), trailmask.read_trails(path)
+    assert end_error(trail, [(0, 20), (95, 70)]) < 1
+    assert (trail.kind, trail.surface_brightness) == ("satellite", pytest.approx(200, rel=0.05))
+    np.testing.assert_array_equal(ccd.flags == 1024, trail.to_mask())
+    np.testing.assert_array_equal(ccd.mask, trail.to_mask() | ccd.premask)
+    assert set(np.nonzero(ccd.premask)[1]) == {9}
 
 
 def test_newer_format_is_refused(tmp_path, frame):
