@@ -11,6 +11,8 @@ from trailmask.detect._refine import line_snr
 from trailmask.detect._track import Track, offsets
 
 ACCEPTED = 0.5
+# Frames hold far more short lookalikes than long ones, and a short trail spoils fewer pixels.
+_ACCEPTED_IF_SHORT, _SHORT = 0.75, 150
 _LEAST_TWINS = 4
 _EXTENSION_SNR = 4.0
 
@@ -18,7 +20,7 @@ _EXTENSION_SNR = 4.0
 def accepted(tracks: list[Track], scores: np.ndarray, grey: np.ndarray) -> list[bool]:
     chords = np.array([track.points[-1] - track.points[0] for track in tracks]).reshape(-1, 2)
     return [
-        score >= ACCEPTED
+        score >= (_ACCEPTED_IF_SHORT if track.length < _SHORT else ACCEPTED)
         and not _is_trailed_star(chord, chords, scores)
         and not _flanks_bad_pixels(track, grey)
         for track, chord, score in zip(tracks, chords, scores)

@@ -8,6 +8,8 @@ import numpy as np
 
 from trailmask.detect._network import load_session
 
+_KIND_ODDS = np.array([2, 1, 1])  # satellites are commoner in the sky than in the simulator
+
 
 class Verifier:
     def __init__(self, path: str | os.PathLike) -> None:
@@ -20,4 +22,5 @@ class Verifier:
         answers = self._session.run(None, {"views": flipped, "numbers": np.stack([numbers] * 4)})[0].mean(
             axis=0
         )
-        return float(answers[0]), answers[1:]
+        kinds = answers[1:] * _KIND_ODDS
+        return float(answers[0]), kinds / kinds.sum()
