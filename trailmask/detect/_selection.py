@@ -11,8 +11,6 @@ from trailmask.detect._refine import line_snr
 from trailmask.detect._track import Track, offsets
 
 ACCEPTED = 0.5
-# Frames hold far more short lookalikes than long ones, and a short trail spoils fewer pixels.
-_ACCEPTED_IF_SHORT, _SHORT = 0.75, 150
 _LEAST_TWINS = 4
 _EXTENSION_SNR = 4.0
 
@@ -20,11 +18,18 @@ _EXTENSION_SNR = 4.0
 def accepted(tracks: list[Track], scores: np.ndarray, grey: np.ndarray) -> list[bool]:
     chords = np.array([track.points[-1] - track.points[0] for track in tracks]).reshape(-1, 2)
     return [
-        score >= (_ACCEPTED_IF_SHORT if track.length < _SHORT else ACCEPTED)
+        score >= _least_score(track, grey.shape)
         and not _is_trailed_star(chord, chords, scores)
         and not _flanks_bad_pixels(track, grey)
         for track, chord, score in zip(tracks, chords, scores)
     ]
+
+
+def _least_score(track: Track, shape: tuple[int, ...]) -> float:
+    """Frames hold many short lookalikes, and few that run from edge to edge."""
+    ends = track.points[[0, -1]]
+    crosses = np.minimum(ends, np.array(shape[::-1]) - 1 - ends).min(axis=1).max() < 10
+    return 0.75 if track.length < 150 else 0.25 if crosses and track.length > 800 else ACCEPTED
 
 
 def _is_trailed_star(chord: np.ndarray, chords: np.ndarray, scores: np.ndarray) -> bool:
