@@ -46,14 +46,14 @@ def find_candidates(pyramid: Pyramid, network: Network, pool: Executor, unbinned
         for guess in tracks_in(maps[factor], level)[:_MOST_AT_A_LEVEL]:
             if not _is_known(guess, tracks):
                 keep([_fit_to_pixels(guess, pyramid)])
+    without_stars = quiet.result()
+    tracks[:] = [track for track in tracks if not _is_stars(track, binned, without_stars)]
     # A faint piece may be part of a longer trail, so only the bright ones are erased.
     bright = [track for track in tracks if track.snr > 2 * np.sqrt(track.length)]
-    faint = faint_tracks(binned, quiet.result().copy(), bright, pool)
-    keep([track for track in faint if not _is_known(track, tracks)])
-    keep([track for track in broad_tracks(binned, tracks, pool) if not _is_known(track, tracks)])
-    return Candidates(
-        [one for one in tracks if one in faint or not _is_stars(one, binned, quiet.result())], maps
-    )
+    keep([one for one in faint_tracks(binned, without_stars, bright, pool) if not _is_known(one, tracks)])
+    broad = [one for one in broad_tracks(binned, tracks, pool) if not _is_known(one, tracks)]
+    keep([one for one in broad if not _is_stars(one, binned, without_stars)])
+    return Candidates(tracks, maps)
 
 
 def _is_stars(track: Track, level: Level, without_stars: np.ndarray) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 
 import cv2
 import numpy as np
@@ -113,11 +113,14 @@ def _follow(
 
 def _unexplained(peaks: list[Peak], image: np.ndarray) -> Iterator[Peak]:
     """Skip the lines that owe their light to a track which has been erased meanwhile."""
-    original = image.copy()
-    for snr, line in peaks:
-        along, across = np.arange(length_of(line)), np.array([-0.7, 0.7])
-        now, before = (np.nansum(straighten(pixels, line, along, across)) for pixels in (image, original))
-        if now > 0.8 * before:
+
+    def light(line: np.ndarray) -> float:
+        return float(np.nansum(straighten(image, line, np.arange(length_of(line)), np.array([-0.7, 0.7]))))
+
+    # Few of the weak ones are ever tried.
+    peaks = [peak for rank, peak in enumerate(peaks) if rank < 12 or peak[0] >= LEAST_SNR - 1.3]
+    for (snr, line), before in zip(peaks, [light(line) for _, line in peaks]):
+        if light(line) > 0.8 * before:
             yield snr, line
 
 
@@ -158,7 +161,8 @@ def _peaks(image: np.ndarray) -> list[Peak]:
     """The S/N and ends of the best lines that run down and to the right, at 45° or steeper."""
     rows, columns = image.shape
     peaks = []
-    for sums in line_sums(image):
+    # One more doubling for the last few rows would cost much time and memory, and gain little.
+    for sums in islice(line_sums(image), int(np.ceil(np.log2(0.8 * rows)))):
         blocks, n, width = sums.shape
         if n < min(_SHORTEST_BLOCK, rows):
             continue

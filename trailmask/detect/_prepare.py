@@ -78,7 +78,7 @@ class Level:
         cells = np.clip(points // (CELL * self.factor), 0, np.array(self.noise.shape[::-1]) - 1).astype(int)
         return self.noise[cells[..., 1], cells[..., 0]]
 
-    @cached_property
+    @property
     def _samples(self) -> np.ndarray:
         """Every other pixel, as (cell row, cell column, row, column)."""
         return _cells(self.pixels[::2, ::2], CELL // 2, CELL // 2)
