@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
     setups = setups_in(arguments.folder) if arguments.folder else []
     held_out = held_out_setups(setups, arguments.hold_out)
     whole = labelled_frames(arguments.folder, set(setups) - set(held_out)) if arguments.folder else []
-    frames = [window for frame in whole for window in windows_of(frame)]
+    frames = [window for frame in whole for window in windows_of(frame, plan.start)]
     names, with_trails = (
         {frame.name for frame in frames if frame.trails or every} for every in (True, False)
     )

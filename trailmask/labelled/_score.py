@@ -62,7 +62,7 @@ def _outcomes(frame: LabelledFrame, trails: Trails) -> list[tuple[str, dict]]:
     outcomes = []
     for label in frame.trails:
         pieces = Trails(
-            [trail for trail in trails if _lies_on(trail, [label]) or _holds(trail, label)], trails.shape
+            [trail for trail in trails if lies_on(trail, [label]) or _holds(trail, label)], trails.shape
         )
         x, y = np.rint(resample(label.points, 1)).clip(0, np.array(mask.shape[::-1]) - 1).astype(int).T
         truth, ours = Trail(label.points, np.array(label.width), trails.shape).to_mask(), pieces.to_mask()
@@ -74,12 +74,12 @@ def _outcomes(frame: LabelledFrame, trails: Trails) -> list[tuple[str, dict]]:
         }
         outcomes.append((_brightness(label.points, label.width / 2.5, pyramid), counts))
     for trail in trails:
-        if not _lies_on(trail, frame.trails + frame.ignore):
+        if not lies_on(trail, frame.trails + frame.ignore):
             outcomes.append((_brightness(trail.points, trail.fwhm, pyramid), {"false": 1}))
     return outcomes
 
 
-def _lies_on(trail: Trail, labels: list[Label]) -> bool:
+def lies_on(trail: Trail, labels: list[Label]) -> bool:
     return (
         sum(share_near(trail.points, label.points, label.width / 2 + _SLACK) for label in labels) >= ON_LABEL
     )

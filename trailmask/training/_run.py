@@ -19,6 +19,7 @@ from trailmask._geometry import inside, resample
 from trailmask._labels import LabelledFrame
 from trailmask._threads import available_cores
 from trailmask.detect._network import model_files
+from trailmask.labelled._score import lies_on
 from trailmask.training._candidates import Examples, collect_examples
 from trailmask.training._scenes import SceneSource
 from trailmask.training._segmenter import train_segmenter
@@ -56,26 +57,31 @@ def held_out_setups(setups: list[str], named: list[str] | None) -> list[str]:
     return held_out
 
 
-def windows_of(frame: LabelledFrame) -> Iterator[LabelledFrame]:
-    """A small frame, or the parts of a large one that teach most, so that a night fits in memory."""
+def windows_of(frame: LabelledFrame, start: Path | None) -> Iterator[LabelledFrame]:
+    """A small frame, or a few parts of a large one, so that a night fits in memory.
+
+    Each false report of the networks at `start` gets a close-up, or training would seldom meet it.
+    """
     size = np.array(frame.data.shape[::-1])
     if size.prod() <= 3 * _WINDOW**2:
         yield frame
-        return
-    lines = [one.points for one in [*frame.trails, *find_trails(frame.data)]]
-    places = [*(line.mean(axis=0) for line in lines), size / 4, size / 2, size * 0.75]
-    corners = {
-        tuple(np.clip(place // 256 * 256 - 384, 0, np.maximum(size - _WINDOW, 0)).astype(int))
-        for place in places
-    }
-    for x, y in sorted(corners):
-        data = frame.data[y : y + _WINDOW, x : x + _WINDOW].copy()
-        trails, ignore = (
-            [replace(label, points=label.points - (x, y)) for label in labels]
-            for labels in (frame.trails, frame.ignore)
-        )
-        seen = [label for label in trails if inside(resample(label.points, 8), data.shape).any()]
-        yield replace(frame, data=data, trails=seen, ignore=ignore)
+    else:
+        places = [*(label.points.mean(axis=0) for label in frame.trails), size / 4, size / 2, size * 0.75]
+        yield from (_window(frame, place, _WINDOW) for place in places)
+    for trail in find_trails(frame.data, model=start) if start else ():
+        if not lies_on(trail, frame.trails + frame.ignore):
+            yield _window(frame, trail.points.mean(axis=0), int(np.clip(2 * trail.length, 320, _WINDOW)))
+
+
+def _window(frame: LabelledFrame, centre: np.ndarray, side: int) -> LabelledFrame:
+    x, y = np.clip(centre - side / 2, 0, np.maximum(np.array(frame.data.shape[::-1]) - side, 0)).astype(int)
+    data = frame.data[y : y + side, x : x + side].copy()
+    trails, ignore = (
+        [replace(label, points=label.points - (x, y)) for label in labels]
+        for labels in (frame.trails, frame.ignore)
+    )
+    seen = [label for label in trails if inside(resample(label.points, 8), data.shape).any()]
+    return replace(frame, data=data, trails=seen, ignore=ignore)
 
 
 def check_output(output: Path) -> None:
