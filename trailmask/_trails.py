@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import pickle
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -66,6 +68,14 @@ class Trails(Sequence):
 
     def __repr__(self) -> str:
         return "\n  ".join([f"<Trails: {len(self)} in a frame of {self.shape}>", *map(repr, self)])
+
+    def __getstate__(self) -> bytes:
+        return pickle.dumps(vars(self))
+
+    def __setstate__(self, state: bytes) -> None:
+        # A WCS that comes back from a worker would repeat its header's complaints, or raise them.
+        with warnings.catch_warnings(action="ignore"):
+            vars(self).update(pickle.loads(state))
 
     def _with(self, trails: Iterable[Trail]) -> Trails:
         return Trails(trails, self.shape, wcs=self.wcs, unit=self.unit, limit=self.limit)
