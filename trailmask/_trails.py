@@ -38,7 +38,7 @@ class Trails(Sequence):
         The unit of the frame's pixels.
     limit : float, optional
         The frame's detection limit: the `Trail.surface_brightness` at which a trail of 4 pixels FWHM
-        across the frame's shorter side is found nine times in ten. NaN if nothing could be searched.
+        across the frame's shorter side has a signal-to-noise ratio of 10. NaN if nothing could be searched.
     """
 
     def __init__(

@@ -23,8 +23,8 @@ from trailmask.detect._verifier import Verifier
 from trailmask.detect._views import Viewer
 
 SMALLEST_SIDE = 16
-LIMIT_FWHM = 4.0  # the detection limit is stated for a trail this wide,
-LIMIT_SNR = 10.0  # found nine times in ten
+LIMIT_FWHM = 4.0  # the detection limit is stated for a trail this wide
+LIMIT_SNR = 10.0
 
 
 class Detection(NamedTuple):

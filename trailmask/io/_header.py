@@ -19,8 +19,10 @@ _UNIT_WORDS = {
     r"s|sec|seconds?": "s",
 }
 _WCS_CARDS = re.compile(
-    r"(CTYPE|CUNIT|CRVAL|CRPIX|CDELT|CROTA)\d|(CD|PC|PV|PS)\d+_\d+|[AB]P?_(\d+_\d+|ORDER|DMAX)|WCSAXES|L(ON|AT)POLE"
-    r"|(CPDIS|CPERR|D2IMDIS|D2IMERR|DP|D2IM)\d.*|AMD[XY]\d+|PPO\d|CNPIX\d"
+    r"(CTYPE|CUNIT|CRVAL|CRPIX|CDELT|CROTA)\d|(CD|PC|PV|PS)\d+_\d+|[AB]P?_(\d+_\d+|ORDER|DMAX)"
+    r"|WCSAXES|L(ON|AT)POLE|(CPDIS|CPERR|D2IMDIS|D2IMERR|DP|D2IM)\d.*|DQ\d.*|CQDIS\d"
+    # A plate solution that is left in part crashes wcslib.
+    r"|AMD[XY]\d+|PPO\d|CNPIX\d|PLT(RA|DEC)[A-Z]+|[XY]PIXELSZ"
 )
 _LATER_AXES = re.compile(r"WCSAXES|C[A-Z]{4}[3-9]|(CD|PC)0*([3-9]_?\d+|\d_?0*[3-9])")
 _STORAGE_CARDS = (
