@@ -78,9 +78,9 @@ class Layer:
 
     def read(self, rows: slice, out: np.ndarray, *, mask_trails: bool = True) -> np.ndarray:
         """Fill a float array with some rows, and with NaN for what is masked or infinite."""
-        out[...] = self.data[:, rows]
+        out[...] = stored = self.data[:, rows]
         for mask in (
-            np.isinf(out) if self.data.dtype.kind == "f" else None,
+            np.isinf(stored) if self.data.dtype.kind == "f" else None,
             None if self.bad is None else self.bad[:, rows],
             self.trail_mask(rows) if mask_trails else None,
         ):

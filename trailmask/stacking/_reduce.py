@@ -14,7 +14,7 @@ from trailmask.stacking._layers import Layer
 from trailmask.stacking._sky import Skies, measure_skies
 
 METHODS = ("average", "median", "sum")
-_BAND_VALUES = 400_000  # a band of this size stays in the cache
+_BAND_VALUES = 800_000  # small enough for the cache, large enough that threads seldom wait for each other
 _LEAST_ROWS = 8
 _PRIOR_FRAMES = 4  # how many frames' worth of trust a pixel's variance puts in the sky's
 
@@ -88,7 +88,10 @@ def clipped_cube(layers: Sequence[Layer], band: slice, recipe: Recipe, skies: Sk
 
 
 def _combine(cube: np.ndarray, layers: Sequence[Layer], band: slice, recipe: Recipe, skies: Skies) -> Reduced:
-    count = counts(cube)
+    # Nearly all pixels have every frame, and need no care. The rest are done again, with it.
+    gaps = np.isnan(cube.sum(axis=0))
+    few, count = cube[:, gaps], np.full(gaps.shape, len(cube), np.int32)
+    count[gaps] = counts(few)
     custom_sigma = recipe.uncertainty_function and statistic(cube, recipe.uncertainty_function) / np.sqrt(
         count
     )
@@ -105,11 +108,10 @@ def _combine(cube: np.ndarray, layers: Sequence[Layer], band: slice, recipe: Rec
             [layer.variance[:, band] * scale**2 for layer, scale in zip(layers, recipe.scales)]
         )
 
-    # Nearly all pixels have every frame, and need no care. The rest are done again, with it.
     mean, variance = _weighted_mean(cube, weights, variances, from_sky)
-    if (gaps := count < len(cube)).any():
-        few, few_weights, few_variances = (
-            np.broadcast_to(part, cube.shape)[:, gaps] for part in (cube, weights, variances)
+    if few.size:
+        few_weights, few_variances = (
+            np.broadcast_to(part, cube.shape)[:, gaps] for part in (weights, variances)
         )
         kept = ~np.isnan(few)
         parts = np.where(kept, few, 0), few_weights * kept, np.where(kept, few_variances, 0)
@@ -129,17 +131,22 @@ def _combine(cube: np.ndarray, layers: Sequence[Layer], band: slice, recipe: Rec
 def _weighted_mean(
     values: np.ndarray, weights: np.ndarray, variances: np.ndarray, from_sky: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and its variance. Variances `from_sky` are corrected by each pixel's scatter."""
+    """The mean and its variance. Variances `from_sky` are corrected by each pixel's scatter.
+
+    It overwrites `values`.
+    """
     total = weights.sum(axis=0)
     mean = np.einsum("i...,i...->...", values, weights) / total
     variance = (weights**2 * variances).sum(axis=0) / total**2
     if not from_sky:
         return mean, variance + np.zeros_like(mean)
-    offsets = values - mean
-    observed = np.einsum("i...,i...,i...->...", offsets, offsets, weights)
+    values -= mean
+    observed = np.einsum("i...,i...->...", np.square(values, out=values), weights)
     expected = (weights * variances).sum(axis=0) - total * variance
     freedom = np.maximum((weights > 0).sum(axis=0) - 1, 0)
     # A few frames' scatter is noisy, so it leans on the sky's unless it is clearly larger, as in stars.
-    prior = _PRIOR_FRAMES * (observed <= expected * (1 + 4 * np.sqrt(2 / freedom)))
-    ratio = np.where(freedom > 0, (freedom * observed / expected + prior) / (freedom + prior), 1)
-    return mean, np.where(variance > 0, variance * ratio, observed / total / np.maximum(freedom, 1))
+    clearly_larger = observed > expected * (1 + 4 * np.sqrt(2 / freedom))
+    scale = np.where(expected > 0, variance / expected, 1 / total / np.maximum(freedom, 1)) * (freedom > 0)
+    share = freedom / (freedom + _PRIOR_FRAMES)
+    observed *= scale
+    return mean, np.where(clearly_larger & (freedom > 0), observed, share * observed + (1 - share) * variance)

@@ -61,6 +61,11 @@ class Skies:
                 plane -= terms[0]
 
 
+def _product(terms: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Not by BLAS, whose threads would go on spinning while ours combine."""
+    return np.einsum("ij,jk->ik", terms, basis)
+
+
 def _smooth_terms(index: np.ndarray, size: int) -> np.ndarray:
     u = (2 * index + 1) / size - 1
     return np.array([u, u * u - 1 / 3])
@@ -89,7 +94,7 @@ def measure_skies(layers: Sequence[Layer], scales: np.ndarray, level: bool) -> S
     fits = zip(*(_compare(plane.reshape(len(layers), -1), basis) for plane in samples))
     terms, variance = map(np.array, fits)
     patches = np.array(
-        [_patches(plane - (one @ basis).reshape(plane.shape)) for plane, one in zip(samples, terms)]
+        [_patches(plane - _product(one, basis).reshape(plane.shape)) for plane, one in zip(samples, terms)]
     )
     terms, variance, patches = (parts.swapaxes(0, 1) for parts in (terms, variance, patches))
     return Skies(terms * level, variance, (rows, columns), patches * level, cell)
@@ -124,7 +129,7 @@ def _compare(samples: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.nda
     frames = good.sum(axis=0)
     # Where frames drop out the mean depends on the levels, so the two are refined in turn.
     for _ in range(30):
-        residuals = samples - terms @ basis
+        residuals = samples - _product(terms, basis)
         residuals -= np.nansum(residuals, axis=0) / np.where(frames > 1, frames, np.nan)
         steps = np.zeros_like(terms)
         for i, residual in enumerate(residuals):
@@ -151,8 +156,8 @@ def _robust_fit(residual: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np
     sky = np.abs(residual - centre) <= 3.5 * spread + 1e-9 * abs(centre)
     used = _TERMS if sky.sum() >= _FEW else 1
     design = basis[:used] * sky
-    inverse = np.linalg.pinv(design @ design.T, rcond=1e-6, hermitian=True)
-    terms[:used] = inverse @ (design @ np.where(sky, residual - centre, 0))
+    inverse = np.linalg.pinv(np.einsum("ik,jk->ij", design, design), rcond=1e-6, hermitian=True)
+    terms[:used] = inverse @ np.einsum("ik,k->i", design, np.where(sky, residual - centre, 0))
     terms[0] += centre
     errors[:used] = spread * np.sqrt(np.diag(inverse))
     return terms, errors, spread
