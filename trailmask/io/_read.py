@@ -89,10 +89,13 @@ def read_image(hdus: fits.HDUList, index: int, mask: np.ndarray | None, unit: An
     """One image HDU with its own flags and the given mask."""
     hdu = hdus[index]
     shape = squeezed(hdu.shape)
+    blank, zero = hdu.header.get("BLANK"), hdu.header.get("BZERO", 0)
     try:
         data = hdu.data.reshape(shape)
     except Exception as error:  # astropy's decompression errors have no public class
         raise ValueError(f"the pixels of HDU {index} are truncated or corrupt: {error}") from error
+    if isinstance(blank, int) and data.dtype.kind in "iu":  # astropy 8.0.0 leaves unsigned blanks as they are
+        data = np.where(data == blank + int(zero), np.float32("nan"), data)
     if mask is not None:
         mask = mask.reshape(shape) != 0
     header, flags = full_header(hdus, index), companion(hdus, "FLAGS", index)
