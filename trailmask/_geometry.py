@@ -53,6 +53,11 @@ def inside(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return ((points >= -0.5) & (points <= np.array([shape[1], shape[0]]) - 0.5)).all(axis=-1)
 
 
+def distances_to_edge(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """How far each point is from the frame's nearest outermost row or column."""
+    return np.minimum(points, np.array(shape[::-1]) - 1 - points).min(axis=1)
+
+
 def probes_on(points: np.ndarray) -> np.ndarray:
     """A fixed number of positions, evenly spaced along a line."""
     return points_at(points, _PROBES * length_of(points))

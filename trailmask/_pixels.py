@@ -80,6 +80,11 @@ def unpack(frame: Any) -> tuple[np.ndarray, np.ndarray | None]:
     return np.asarray(values), mask
 
 
+def unusable_pixels(ccd: Any) -> np.ndarray:
+    """A new boolean array of a frame's masked, NaN and infinite pixels."""
+    return ~np.isfinite(ccd.data) | (False if ccd.mask is None else ccd.mask)
+
+
 def grey_pixels(values: np.ndarray, bad: np.ndarray | None = None, each: Callable = map) -> np.ndarray:
     """A new, native float32 frame: the mean of the colours, with NaN for bad and infinite pixels."""
     planes = as_planes(values)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from trailmask._geometry import band_around, length_of, points_at
+from trailmask._geometry import band_around, distances_to_edge, length_of, points_at
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,7 +116,7 @@ class Trail:
         A trail that leaves the frame at a slant still lights it after its centre has gone.
         """
         ends, points = self.points[[0, -1]], self.points.copy()
-        added = (np.minimum(ends, np.array(self.shape[::-1]) - 1 - ends).min(axis=1) < 0.5) * 20 * reach
+        added = (distances_to_edge(ends, self.shape) < 0.5) * 20 * reach
         points[[0, -1]] = points_at(self.points, np.array([-added[0], self.length + added[1]]))
         return points, added
 

@@ -14,7 +14,7 @@ from PIL import Image, PngImagePlugin
 from trailmask._bits import COUNT_CARD, DEFAULT_BIT
 from trailmask._ccddata import FlaggedCCDData
 from trailmask._fill import fill_with_sky
-from trailmask._pixels import on_any_plane, on_every_plane
+from trailmask._pixels import on_any_plane, on_every_plane, unusable_pixels
 from trailmask._subtract import subtract_trails
 from trailmask._trails import Trails
 from trailmask.batch._options import Options
@@ -103,7 +103,7 @@ class Exports:
 
     def _pixels(self, kind: str, ccd: FlaggedCCDData, trails: Trails, mask: np.ndarray) -> np.ndarray:
         if kind in ("weight", "flag"):
-            bad = on_any_plane(~np.isfinite(ccd.data) | (False if ccd.mask is None else ccd.mask))
+            bad = on_any_plane(unusable_pixels(ccd))
             if kind == "weight":
                 return (~(bad | mask)).astype(np.float32)
             flags = bad.astype(np.int16 if self._bit < 2**15 else np.int32) * BAD_FLAG

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trailmask._geometry import resample, share_near
+from trailmask._geometry import distances_to_edge, resample, share_near
 from trailmask.detect._line_search import LEAST_SNR, broad_tracks, faint_tracks, starless
 from trailmask.detect._network import Network
 from trailmask.detect._pieces import tracks_in
@@ -86,7 +86,7 @@ def _factors(pyramid: Pyramid) -> list[int]:
 def _is_plausible(track: Track, shape: tuple[int, int]) -> bool:
     """Whether a track is a line at all, and has sky on both sides somewhere."""
     probes = resample(track.points, track.length / 4)
-    to_edge = np.minimum(probes, np.array(shape[::-1]) - 1 - probes).min(axis=1).max()
+    to_edge = distances_to_edge(probes, shape).max()
     return (
         track.length >= max(SHORTEST, 2.8 * track.fwhm)
         and track.snr >= LEAST_SNR

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from trailmask._geometry import distances_to, length_of, normals_of, probes_on, share_near
+from trailmask._geometry import distances_to, distances_to_edge, length_of, normals_of, probes_on, share_near
 from trailmask._trail import Trail
 from trailmask.detect._prepare import Pyramid
 from trailmask.detect._refine import line_snr
@@ -28,7 +28,7 @@ def accepted(tracks: list[Track], scores: np.ndarray, grey: np.ndarray) -> list[
 def _least_score(track: Track, shape: tuple[int, ...]) -> float:
     """Frames hold many short lookalikes, and few that run from edge to edge."""
     ends = track.points[[0, -1]]
-    crosses = np.minimum(ends, np.array(shape[::-1]) - 1 - ends).min(axis=1).max() < 10
+    crosses = distances_to_edge(ends, shape).max() < 10
     return 0.75 if track.length < 150 else 0.25 if crosses and track.length > 800 else ACCEPTED
 
 

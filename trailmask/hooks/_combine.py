@@ -12,7 +12,7 @@ from astropy.nddata import CCDData
 
 from trailmask._ccddata import FlaggedCCDData
 from trailmask._find import find_trails
-from trailmask._pixels import as_planes, on_every_plane
+from trailmask._pixels import as_planes, on_every_plane, unusable_pixels
 from trailmask._threads import thread_pool
 from trailmask.io._atomic import write_ccd
 from trailmask.io._header import is_calibration
@@ -173,7 +173,7 @@ def _read(path: Any, options: dict[str, Any]) -> CCDData:
 
 def _unmasked_values(ccd: CCDData, layer: Layer) -> np.ndarray:
     """The frame's array if all of it is good, or else its good values: `numpy.median` ignores masks."""
-    bad = ~np.isfinite(ccd.data) | (False if ccd.mask is None else ccd.mask)
+    bad = unusable_pixels(ccd)
     if (trails := layer.trail_mask()) is not None:
         bad |= on_every_plane(trails, ccd.shape)
     return ccd.data[~bad] if bad.any() else ccd.data

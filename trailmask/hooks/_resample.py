@@ -16,6 +16,7 @@ from scipy import ndimage
 
 from trailmask._bits import is_bitmask
 from trailmask._ccddata import FlaggedCCDData
+from trailmask._pixels import unusable_pixels
 
 _TOUCHED = 1e-4  # the share of a masked pixel that masks a new one
 Move = Callable[[np.ndarray], np.ndarray]
@@ -100,13 +101,9 @@ def wcs_project(
     return _carry(ccd, filled, move, proj_plane_pixel_area(target_wcs) / proj_plane_pixel_area(ccd.wcs))
 
 
-def _bad(ccd: CCDData) -> np.ndarray:
-    return ~np.isfinite(ccd.data) | (False if ccd.mask is None else ccd.mask)
-
-
 def _filled(ccd: CCDData) -> CCDData:
     """The bare frame, with each bad pixel copied from the nearest good one."""
-    data, bad = ccd.data.astype(np.result_type(ccd.dtype, np.float32)), _bad(ccd)
+    data, bad = ccd.data.astype(np.result_type(ccd.dtype, np.float32)), unusable_pixels(ccd)
     if bad.any() and not bad.all():
         nearest = ndimage.distance_transform_edt(bad, return_distances=False, return_indices=True)
         data[bad] = data[tuple(nearest[:, bad])]
@@ -123,7 +120,7 @@ def _carry(ccd: CCDData, filled: CCDData, move: Move, gain: float) -> FlaggedCCD
 
     cover = np.nan_to_num(move(np.ones(ccd.shape, np.float32)))
     outside = cover < 0.99 * cover.max() if cover.any() else cover == 0
-    masked = touched(_bad(ccd))
+    masked = touched(unusable_pixels(ccd))
     result = FlaggedCCDData(
         filled.data, unit=filled.unit, meta=filled.meta, wcs=filled.wcs, mask=masked | outside
     )
