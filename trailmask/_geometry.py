@@ -30,7 +30,8 @@ def length_of(points: np.ndarray) -> float:
 def points_at(points: np.ndarray, along: np.ndarray) -> np.ndarray:
     """The positions at distances along a line, which goes straight on past its ends."""
     if len(points) == 2:
-        return points[0] + along[:, None] * ((points[1] - points[0]) / max(length_of(points), 1e-9))
+        direction = (points[1] - points[0]) / max(length_of(points), 1e-9)
+        return (points[0, :, None] + direction[:, None] * along).T  # numpy is slow along a last axis of 2
     arc = arc_lengths(points)
     segment = np.searchsorted(arc[1:-1], along)
     share = (along - arc[segment]) / np.maximum(arc[segment + 1] - arc[segment], 1e-9)
@@ -50,7 +51,8 @@ def normals_of(points: np.ndarray) -> np.ndarray:
 
 
 def inside(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return ((points >= -0.5) & (points <= np.array([shape[1], shape[0]]) - 0.5)).all(axis=-1)
+    x, y = points[..., 0], points[..., 1]
+    return (x >= -0.5) & (y >= -0.5) & (x <= shape[1] - 0.5) & (y <= shape[0] - 0.5)
 
 
 def distances_to_edge(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -64,10 +66,24 @@ def probes_on(points: np.ndarray) -> np.ndarray:
 
 
 def distances_to(positions: np.ndarray, line: np.ndarray) -> np.ndarray:
-    offsets, steps = positions[:, None] - line[:-1], line[1:] - line[:-1]
-    shares = (offsets * steps).sum(axis=-1) / np.maximum((steps * steps).sum(axis=-1), 1e-12)
-    offsets -= shares.clip(0, 1)[..., None] * steps
-    return np.sqrt((offsets * offsets).sum(axis=-1).min(axis=1))
+    return _distances_to_segments(positions, line[:-1], line[1:]).min(axis=0)
+
+
+def distances_to_each(positions: np.ndarray, lines: list[np.ndarray]) -> np.ndarray:
+    """As (line, position)."""
+    if not lines:
+        return np.empty((0, len(positions)))
+    points, firsts = np.concatenate(lines), np.cumsum([0, *map(len, lines[:-1])])
+    distances = _distances_to_segments(positions, points[:-1], points[1:])
+    distances[firsts[1:] - 1] = np.inf  # from the end of one line to the start of the next
+    return np.minimum.reduceat(distances, firsts)
+
+
+def _distances_to_segments(positions: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    x, y = positions[:, 0] - starts[:, :1], positions[:, 1] - starts[:, 1:]
+    dx, dy = (stops - starts).T[..., None]
+    shares = ((x * dx + y * dy) / np.maximum(dx * dx + dy * dy, 1e-12)).clip(0, 1)
+    return np.sqrt((x - shares * dx) ** 2 + (y - shares * dy) ** 2)
 
 
 def share_near(points: np.ndarray, other: np.ndarray, reach: float) -> float:

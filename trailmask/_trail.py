@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -70,7 +71,7 @@ class Trail:
         """The likeliest of ``"satellite"``, ``"meteor"`` and ``"aircraft"``; ``"unknown"`` if not judged."""
         return max(self.probabilities, key=self.probabilities.__getitem__, default="unknown")
 
-    @property
+    @cached_property
     def width(self) -> float:
         """The mask's typical full width, in pixels."""
         return float(np.median(self.widths))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trailmask._geometry import distances_to_edge, resample, share_near
+from trailmask._geometry import distances_to_each, distances_to_edge, probes_on, resample
 from trailmask.detect._line_search import LEAST_SNR, broad_tracks, faint_tracks, starless
 from trailmask.detect._network import Network
 from trailmask.detect._pieces import tracks_in
@@ -23,10 +23,11 @@ _STAR_CHAIN_SNR = 13  # about the most that chance alignments reach
 
 @dataclass(eq=False)
 class Candidates:
-    """The tracks, and the network's probability map at each binning."""
+    """The tracks, the network's probability map at each binning, and the S/N that chance lines reached."""
 
     tracks: list[Track]
     maps: dict[int, np.ndarray]
+    rival: float
 
 
 def find_candidates(pyramid: Pyramid, network: Network, pool: Executor, unbinned: bool = True) -> Candidates:
@@ -43,25 +44,31 @@ def find_candidates(pyramid: Pyramid, network: Network, pool: Executor, unbinned
     for factor in factors:
         level = pyramid[factor]
         maps[factor] = network.probability(level.significance, pool)
-        for guess in tracks_in(maps[factor], level)[:_MOST_AT_A_LEVEL]:
+        for guess in tracks_in(maps[factor], level, tracks)[:_MOST_AT_A_LEVEL]:
             if not _is_known(guess, tracks):
                 keep([_fit_to_pixels(guess, pyramid)])
     without_stars = quiet.result()
-    tracks[:] = [track for track in tracks if not _is_stars(track, binned, without_stars)]
+    tracks[:] = _beyond_stars(tracks, binned, without_stars)
     # A faint piece may be part of a longer trail, so only the bright ones are erased.
     bright = [track for track in tracks if track.snr > 2 * np.sqrt(track.length)]
-    keep([one for one in faint_tracks(binned, without_stars, bright, pool) if not _is_known(one, tracks)])
+    faint, rival = faint_tracks(binned, without_stars, bright, pool)
+    keep([one for one in faint if not _is_known(one, tracks)])
     broad = [one for one in broad_tracks(binned, tracks, pool) if not _is_known(one, tracks)]
-    keep([one for one in broad if not _is_stars(one, binned, without_stars)])
-    return Candidates(tracks, maps)
+    keep(_beyond_stars(broad, binned, without_stars))
+    return Candidates(tracks, maps, rival)
 
 
-def _is_stars(track: Track, level: Level, without_stars: np.ndarray) -> bool:
-    """Whether a long, weak line is only stars that happen to line up."""
-    if track.snr > _STAR_CHAIN_SNR or track.length < 150:
-        return False
-    fwhm = max(track.fwhm / level.factor, 1.4)
-    return line_snr(without_stars, level.from_frame(track.points), fwhm) < 0.75 * LEAST_SNR
+def _beyond_stars(tracks: list[Track], level: Level, without_stars: np.ndarray) -> list[Track]:
+    """The tracks, less the long, weak lines that are only stars which happen to line up."""
+    kept = []
+    for track in tracks:
+        if track.snr <= _STAR_CHAIN_SNR and track.length >= 150:
+            snr = line_snr(without_stars, level.from_frame(track.points), track.fwhm_at(level.factor))
+            if snr < 0.75 * LEAST_SNR:
+                continue
+            track = replace(track, starless_snr=snr)
+        kept.append(track)
+    return kept
 
 
 def _fit_to_pixels(guess: Track, pyramid: Pyramid) -> Track | None:
@@ -96,13 +103,11 @@ def _is_plausible(track: Track, shape: tuple[int, int]) -> bool:
 
 def _is_known(track: Track, known: list[Track]) -> bool:
     """Whether one of the known tracks, not much narrower, already follows all of this one."""
-    reach = 1.0 + 1.5 * track.factor
-    low, high = track.points.min(axis=0), track.points.max(axis=0)
-    return any(
-        share_near(track.points, other.points, max(reach, other.fwhm / 2)) > 0.9
+    alike = [
+        other
         for other in known
-        if track.span < 2.5 * other.fwhm + 3 * track.factor
-        and other.length > 0.8 * track.length
-        and (other.points.min(axis=0) < high + reach).all()
-        and (other.points.max(axis=0) > low - reach).all()
-    )
+        if track.span < 2.5 * other.fwhm + 3 * track.factor and other.length > 0.8 * track.length
+    ]
+    reaches = np.maximum(1.0 + 1.5 * track.factor, [other.fwhm / 2 for other in alike])
+    near = distances_to_each(probes_on(track.points), [other.points for other in alike]) <= reaches[:, None]
+    return bool((near.mean(axis=1) > 0.9).any())

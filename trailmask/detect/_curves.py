@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import polynomial
-from scipy import linalg
+from scipy.linalg import lapack
 
 _STRAIGHTNESS = 0.1  # how far, in pixels, a curve may lie from its polyline
 
@@ -22,7 +23,7 @@ class Curve:
 
     def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's distance along the axis, and its offset from the curve."""
-        along, across = self.axes @ (points - self.origin).T
+        along, across = self.axes @ points.T - (self.axes @ self.origin)[:, None]
         return along, across - polynomial.polyval(along / self.scale, self.coefficients)
 
     def polyline(self, start: float, stop: float) -> np.ndarray:
@@ -37,13 +38,18 @@ def fit_curve(points: np.ndarray, weights: np.ndarray, degree: int, price: float
     """The least-squares curve of at most `degree`. Each added order must cut the misfit by `price`."""
     origin = weights @ points / weights.sum()
     offsets = points - origin
-    axes = linalg.svd((offsets.T * weights) @ offsets, check_finite=False)[2]
+    (xx, xy), (_, yy) = ((offsets.T * weights) @ offsets).tolist()
+    angle = math.atan2(2 * xy, xx - yy) / 2
+    axes = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
     along, across = axes @ offsets.T
     scale = max(float(np.abs(along).max()), 1e-6)
-    root = np.sqrt(weights)
     degree = max(1, min(degree, len(points) - 2))
-    # One QR factorisation gives the misfit of every order.
-    q, r = np.linalg.qr(polynomial.polyvander(along / scale, degree) * root[:, None])
-    terms = q.T @ (across * root)
-    count = 2 + int(np.argmax(np.cumsum(np.r_[0, terms[2:] ** 2 - price])))
-    return Curve(origin, axes, scale, np.linalg.lstsq(r[:count, :count], terms[:count])[0])
+    powers = polynomial.polyvander(along / scale, degree)
+    normal = (powers.T * weights) @ powers
+    # One factorisation gives the misfit of every order. LAPACK's wrappers would take most of the time.
+    root = lapack.dpotrf(normal + 1e-12 * normal[0, 0] * np.eye(degree + 1))[0]
+    terms = lapack.dtrtrs(root, (across * weights) @ powers, trans=1)[0]
+    gains = terms**2 - price
+    gains[:2] = 0
+    count = 2 + int(gains.cumsum()[1:].argmax())
+    return Curve(origin, axes, scale, lapack.dtrtrs(root[:count, :count], terms[:count])[0])

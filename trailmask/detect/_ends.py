@@ -7,7 +7,7 @@ import numpy as np
 
 from trailmask._geometry import inside, length_of, points_at
 from trailmask.detect._curves import fit_curve
-from trailmask.detect._track import median, offsets, ridge_kernel, straighten
+from trailmask.detect._track import median, offsets, ridge_kernel, straighten, zeroed
 
 _DASH_SPAN = 14  # the longest gap between two dashes, in FWHM
 _TRIM_ODDS = 10  # log-likelihood needed to give up a stretch that the network saw
@@ -18,8 +18,8 @@ def find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: boo
     """The likeliest stretch of the line, carried on past both ends, that holds the trail."""
     line = _carried_on(points, int(max(40, length_of(points) * (1 if len(points) == 2 else 0.25))))
     along = np.arange(0, length_of(line))
-    centres = points_at(line, along)
-    first, last = (int(np.argmin(np.hypot(*(centres - end).T))) for end in points[[0, -1]])
+    x, y = (centres := points_at(line, along)).T
+    first, last = (int(((x - end[0]) ** 2 + (y - end[1]) ** 2).argmin()) for end in points[[0, -1]])
     # Only the unbroken run inside the frame counts.
     outside, middle = np.flatnonzero(~inside(centres, image.shape)), (first + last) // 2
     low = outside[outside <= middle].max(initial=-1) + 1
@@ -30,13 +30,14 @@ def find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: boo
         return None
 
     height = _heights(image, line, along, fwhm)
-    own = np.nan_to_num(height[start:stop])
+    own = zeroed(height[start:stop])
     typical = float(np.clip(own, -3, 3 + 2 * abs(median(own))).mean())
     if typical * np.sqrt(len(own)) < 2:
         return None
     # A bright trail is followed far down as it fades, and no star may count for more than the trail.
     bar = max(min(typical / 2, 0.9), 0.02 * typical)
-    gain = np.nan_to_num(np.clip(height - bar, -bar - 2.5, max(1.2 * bar, 2.5 - 1.5 * bar)), nan=-0.05 * bar)
+    gain = (height - bar).clip(-bar - 2.5, max(1.2 * bar, 2.5 - 1.5 * bar))
+    gain[np.isnan(gain)] = -0.05 * bar
     likelihood = np.concatenate([[0], np.cumsum(gain)]) * 2 * bar
     if keep_ends:
         skipped, kept = _lit_stretch(height[start:stop], bar, int(_DASH_SPAN * fwhm))
@@ -47,7 +48,7 @@ def find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: boo
     stop += _further(likelihood[stop:], at_edge[1])
 
     if typical > 2 and stop - start > 4:
-        own = np.nan_to_num(height[start:stop])
+        own = zeroed(height[start:stop])
         start += 0 if at_edge[0] and start == 0 else _overshoot(own, bar, fwhm)
         stop -= 0 if at_edge[1] and stop == len(along) else _overshoot(own[::-1], bar, fwhm)
     if stop - start < 4:
@@ -70,7 +71,7 @@ def _heights(image: np.ndarray, line: np.ndarray, along: np.ndarray, fwhm: float
     """The ridge's S/N at each step along a line, with NaN where the image is blank."""
     step = max(1.0, fwhm / 3)
     kernel = ridge_kernel(fwhm / step)
-    strip = np.nan_to_num(straighten(image, line, along, offsets(len(kernel) // 2, 1) * step))
+    strip = zeroed(straighten(image, line, along, offsets(len(kernel) // 2, 1) * step))
     blank = strip[:, len(kernel) // 2] == 0
     # A star beside the trail must not darken it.
     strip = np.where(kernel < 0, np.minimum(strip, 2.5 + np.maximum(median(strip), 0)[:, None]), strip)
@@ -87,7 +88,7 @@ def _lit_stretch(height: np.ndarray, bar: float, span: int) -> tuple[int, int]:
     """All of a stretch, less any end that is dark for longer than between two dashes."""
     if len(height) <= 2 * span:
         return 0, len(height)
-    smooth = cv2.blur(np.nan_to_num(height, nan=bar / 2)[:, None], (1, span))[:, 0]
+    smooth = cv2.blur(np.where(np.isnan(height), bar / 2, height)[:, None], (1, span))[:, 0]
     likelihood = np.concatenate([[0], np.cumsum(np.clip(smooth - bar / 2, -bar, bar))]) * bar
     start, stop = _best_stretch(likelihood)
     if stop == start:

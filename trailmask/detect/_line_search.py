@@ -21,6 +21,7 @@ _PROPOSAL_SNR = 4.4
 _LONGEST_SIDE = 2560  # a larger image is binned further before the transform
 _SHORTEST_BLOCK = 64
 _CLIP = 3.0
+_BAD_ROW = 5.0
 _POOL = 8
 _MOST_PEAKS, _MOST_TRACKS = 150, 14
 
@@ -45,22 +46,36 @@ def starless(level: Level) -> np.ndarray:
     image -= cv2.resize(sums * 255 / np.maximum(shares, 25), image.shape[::-1], dst=smooth)
     cv2.multiply(image, sky, dst=image, dtype=cv2.CV_32F)
     if min(image.shape) >= 2 * _SHORTEST_BLOCK:
+        runs = image[:: 1 + len(image) // 100, : image.shape[1] // 16 * 16].reshape(-1, 16).sum(axis=1)
+        noise = float(runs.std()) / 4
         for axis in (0, 1):
             count = cv2.reduce(sky, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32F)
-            image -= image.sum(axis, keepdims=True) / np.maximum(count, 1)
+            image -= _pattern(image.sum(axis, keepdims=True), np.maximum(count, 1), noise)
         cv2.multiply(image, sky, dst=image, dtype=cv2.CV_32F)
     return image
 
 
-def faint_tracks(level: Level, image: np.ndarray, known: list[Track], pool: Executor) -> list[Track]:
-    """The faint lines in a level's `starless` image, which is left with them and `known` erased."""
+def _pattern(sums: np.ndarray, counts: np.ndarray, noise: float) -> np.ndarray:
+    """The part of each row's mean that isn't chance. Taking off all of it would erase shallow trails."""
+    excess = sums / np.sqrt(counts) / max(noise, 1e-6)
+    chance = min(1, 1.15 / max(scatter(excess.ravel()), 1e-6) ** 2)
+    return sums / counts * np.where(np.abs(excess) > _BAD_ROW, 1, 1 - chance)
+
+
+def faint_tracks(
+    level: Level, image: np.ndarray, known: list[Track], pool: Executor
+) -> tuple[list[Track], float]:
+    """The faint lines in a level's `starless` image, which is left with them and `known` erased.
+
+    With them comes the S/N of the best line that came to nothing, which says how far to trust the noise.
+    """
     for track in known:
         _erase(image, level, track)
     shrink = _shrink_for(image.shape, _LONGEST_SIDE)
     peaks = _best_lines(_binned(image, shrink), shrink, pool)
-    return _follow(
-        peaks, level, image, image, Track(np.empty((0, 2)), 2.0 * level.factor, level.factor), shrink, 4
-    )
+    guess = Track(np.empty((0, 2)), 2.0 * level.factor, level.factor)
+    tracks, rival = _follow(peaks, level, image, image, guess, shrink, 4)
+    return [replace(track, starless_snr=track.snr) for track in tracks], rival
 
 
 def broad_tracks(level: Level, known: list[Track], pool: Executor) -> list[Track]:
@@ -72,7 +87,7 @@ def broad_tracks(level: Level, known: list[Track], pool: Executor) -> list[Track
     coarse = _binned(image, shrink)
     peaks = _best_lines(coarse - cv2.blur(coarse, (13, 13)), shrink, pool)
     guess = Track(np.empty((0, 2)), 4.0 * level.factor, level.factor)
-    return _follow(peaks, level, image, level.significance, guess, shrink, 1)
+    return _follow(peaks, level, image, level.significance, guess, shrink, 1)[0]
 
 
 def _shrink_for(shape: tuple[int, ...], longest: int) -> int:
@@ -94,12 +109,13 @@ def _follow(
     blank: Track,
     slack: float,
     patience: int,
-) -> list[Track]:
+) -> tuple[list[Track], float]:
     """Fit the peaks to `image`, erasing each from `searched`, until `patience` have come to nothing."""
     tracks: list[Track] = []
+    rival = _PROPOSAL_SNR
     side = 0.7 * min(image.shape) * level.factor
     for tries, (snr, line) in enumerate(_unexplained(peaks, searched)):
-        if tries == _MOST_TRACKS or (tries - len(tracks) >= patience and snr < LEAST_SNR + 0.5):
+        if tries == _MOST_TRACKS or tries - len(tracks) >= patience + 4 * (snr > LEAST_SNR + 0.5):
             break
         guess = replace(blank, points=level.to_frame(line))
         track = refine(guess, level, image, slack=2.0 + slack, keep_ends=False)
@@ -108,7 +124,8 @@ def _follow(
             _erase(searched, level, track)
         else:
             _erase(searched, level, replace(guess, fwhm=guess.fwhm / 4))
-    return tracks
+            rival = max(rival, snr)
+    return tracks, rival
 
 
 def _unexplained(peaks: list[Peak], image: np.ndarray) -> Iterator[Peak]:

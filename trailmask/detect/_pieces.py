@@ -17,6 +17,8 @@ PEAK = 0.45  # a patch must reach this probability somewhere
 _SHORTEST = 4  # in pixels of the map, as are all lengths here
 _MOST_PATCHES = 300
 _ANGLES = np.linspace(0, np.pi, 360, endpoint=False)
+_CORRIDOR = 5
+_FIT_PIXELS = 700  # more than these add nothing to a fit
 
 
 @dataclass(eq=False)
@@ -41,10 +43,14 @@ class _Piece:
         return bool(np.mean(np.abs(self.offsets) > 0.7 * self.thickness + 1) < 0.02)
 
 
-def tracks_in(probability: np.ndarray, level: Level) -> list[Track]:
-    """The lines in a probability map, strongest first."""
-    pieces = [piece for patch in _patches(probability) for piece in _split(patch)]
+def tracks_in(probability: np.ndarray, level: Level, known: list[Track]) -> list[Track]:
+    """The lines in a probability map, strongest first. Tangles of `known` tracks aren't taken apart."""
     scale = STRIDE * level.factor
+    explained = np.zeros(probability.shape, np.uint8)
+    for track in known:
+        points = np.rint((track.points + 0.5) / scale - 0.5).astype(np.int32)
+        cv2.polylines(explained, [points], False, 1, 5 + int(track.fwhm / scale))
+    pieces = [piece for patch in _patches(probability) for piece in _split(patch, explained)]
     return [
         Track(
             (piece.points + 0.5) * scale - 0.5,
@@ -58,7 +64,9 @@ def tracks_in(probability: np.ndarray, level: Level) -> list[Track]:
 
 
 def _fit(pixels: np.ndarray, weights: np.ndarray, thickness: float, degree: int = 4) -> Curve:
-    return fit_curve(pixels, weights, degree, price=4 * thickness**2 + 0.01 * weights.sum())
+    step = len(pixels) // _FIT_PIXELS | 1
+    price = 4 * thickness**2 + 0.01 * weights.sum()
+    return fit_curve(pixels[::step], weights[::step] * step, degree, price)
 
 
 def _patches(probability: np.ndarray) -> list[_Piece]:
@@ -79,50 +87,68 @@ def _patches(probability: np.ndarray) -> list[_Piece]:
     ]
 
 
-def _split(patch: _Piece) -> list[_Piece]:
+def _split(patch: _Piece, explained: np.ndarray) -> list[_Piece]:
     """Peel the curves off a patch one by one."""
     if patch.is_thin:
         return [patch]
     pieces: list[_Piece] = []
-    free = np.ones(len(patch.pixels), bool)
+    x, y = patch.pixels.astype(int).T
+    free = explained[y, x] == 0
+    is_new, coordinates = free.mean() > 0.5, patch.pixels.T.astype(np.float32, order="C")
     reach = patch.thickness / 2 + 0.75
-    for _ in range(100):
-        if free.sum() < max(2 * _SHORTEST, 3 * patch.thickness**2):
+    failures = 0
+    while failures < 3 and len(pieces) < 100:
+        if len(left := np.flatnonzero(free)) < max(2 * _SHORTEST, 3 * patch.thickness**2):
             break
-        seed = free.copy()
-        seed[free] = _straightest_run(patch.pixels[free], reach)
-        members = _grow(patch, seed, reach)
-        if (members & free).sum() > max(0.4 * members.sum(), 2.5 * patch.thickness**2):
+        angles = _ANGLES
+        for _ in range(2):
+            angle, distance = _fullest_line(coordinates[:, left[:: 1 + len(left) // 400]], angles, reach)
+            offsets = np.abs(np.array([np.cos(angle), np.sin(angle)], np.float32) @ coordinates - distance)
+            left = np.flatnonzero((offsets <= _CORRIDOR * reach) & free)
+            angles = angle + np.linspace(-1, 1, 21) * _ANGLES[1]
+        seed = left[offsets[left] <= reach]
+        # A straight trail is followed among the pixels near its line, which saves time in a large tangle.
+        members = _grow(patch, seed, np.flatnonzero(offsets <= _CORRIDOR * reach), reach)
+        if offsets[members[free[members]]].max(initial=0) > (_CORRIDOR - 1) * reach:
+            members = _grow(patch, members, np.arange(len(free)), reach)
+        if free[members].sum() > max(0.4 * len(members), 2.5 * patch.thickness**2):
             pieces.append(_Piece(patch.pixels[members], patch.weights[members], patch.thickness))
-        free &= ~(members | seed)
-    return pieces or [patch]
+            failures = 0
+        else:
+            failures += 1
+        free[members] = free[seed] = False
+    return pieces or [patch] * bool(is_new)
 
 
-def _straightest_run(pixels: np.ndarray, reach: float) -> np.ndarray:
-    """Which pixels lie on the line that holds the most of them (a Hough transform)."""
-    normals = np.array([np.cos(_ANGLES), np.sin(_ANGLES)]) / reach
-    bins = np.floor(pixels[:: 1 + len(pixels) // 500] @ normals).astype(int)
-    lowest = bins.min()
-    votes = np.bincount(((bins - lowest) * len(_ANGLES) + np.arange(len(_ANGLES))).ravel())
-    distance, angle = divmod(int(votes.argmax()), len(_ANGLES))
-    return np.abs(pixels @ normals[:, angle] - (distance + lowest + 0.5)) <= 1
+def _fullest_line(coordinates: np.ndarray, angles: np.ndarray, reach: float) -> tuple[float, float]:
+    """The angle of the normal, and the distance, of the line that holds the most pixels (Hough)."""
+    distances = (np.array([np.cos(angles), np.sin(angles)]).T / reach).astype(np.float32) @ coordinates
+    lowest = float(distances.min())
+    bins = (distances - lowest).astype(np.intp)
+    count = int(bins.max()) + 1
+    votes = np.bincount((bins + np.arange(len(angles))[:, None] * count).ravel())
+    best, place = divmod(int(votes.argmax()), count)
+    return angles[best], (place + lowest + 0.5) * reach
 
 
-def _grow(patch: _Piece, members: np.ndarray, reach: float) -> np.ndarray:
-    """Follow a curve through a patch from some of its pixels, as far as it is unbroken."""
-    for _ in range(8):
-        if members.sum() < 3:
+def _grow(patch: _Piece, members: np.ndarray, among: np.ndarray, reach: float) -> np.ndarray:
+    """Follow a curve from some of a patch's pixels through those `among`, as far as it is unbroken."""
+    pixels, is_member = np.asfortranarray(patch.pixels.take(among, axis=0)), np.zeros(len(patch.pixels), bool)
+    for attempt in range(8):
+        if len(members) < 3:
             break
-        along, across = _fit(patch.pixels[members], patch.weights[members], patch.thickness).project(
-            patch.pixels
+        # At first the members include other trails' crossings, far along the line.
+        curve = _fit(
+            patch.pixels.take(members, axis=0), patch.weights[members], patch.thickness, 4 if attempt else 1
         )
+        along, across = curve.project(pixels)
         near = np.flatnonzero(np.abs(across) <= reach)
         near = near[np.argsort(along[near])]
-        runs = np.split(near, np.flatnonzero(np.diff(along[near]) > 6) + 1)
-        grown = np.zeros_like(members)
-        grown[max(runs, key=lambda run: members[run].sum())] = True
-        members, change = grown, (grown != members).sum()
-        if change < 0.01 * members.sum():
+        runs = np.split(among[near], np.flatnonzero(np.diff(along[near]) > 6) + 1)
+        is_member[:] = False
+        is_member[members] = True
+        before, members = len(members), max(runs, key=lambda run: is_member[run].sum())
+        if attempt and before + len(members) - 2 * is_member[members].sum() < 0.02 * len(members):
             break
     return members
 

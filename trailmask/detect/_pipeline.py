@@ -17,7 +17,7 @@ from trailmask.detect._prepare import Pyramid
 from trailmask.detect._profile import Profile, measure
 from trailmask.detect._refine import line_height, refine
 from trailmask.detect._seeded import seeded_tracks
-from trailmask.detect._selection import accepted, adds_something, is_part_of
+from trailmask.detect._selection import accepted, adds_something, without_parts
 from trailmask.detect._track import Track
 from trailmask.detect._verifier import Verifier
 from trailmask.detect._views import Viewer
@@ -58,7 +58,7 @@ def detect(
         if profile := measure(track, pyramid, flashing=KINDS[kinds.argmax()] == "aircraft"):
             probabilities = dict(zip(KINDS, kinds.tolist()))
             trail = replace(_trail(track, profile, grey.shape), score=score, probabilities=probabilities)
-            trails = [other for other in trails if not is_part_of(other, trail)] + [trail]
+            trails = [*without_parts(trails, trail), trail]
     return Detection(trails, limit.result(), [line for line, track in zip(seeds, seeded) if track is None])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,16 @@ from scipy import ndimage, optimize
 from trailmask._geometry import normals_of, resample
 from trailmask._light import CrossSection
 from trailmask.detect._prepare import Pyramid
-from trailmask.detect._track import Track, mean_of_chunks, median, offsets, quantiles, scatter, straighten
+from trailmask.detect._track import (
+    Track,
+    mean_of_chunks,
+    median,
+    offsets,
+    quantiles,
+    scatter,
+    straighten,
+    zeroed,
+)
 
 # A mask reaches to where the trail falls below both of these.
 NOISE_SHARE = 0.25
@@ -19,6 +29,8 @@ WIDEST = 8  # the most that a mask reaches from the centre line, in FWHM
 _FLANK = 0.7  # the part of a strip past this share of its half-width is sky
 _MARGIN = 1.04  # light left in is worse than sky left out
 _SHAPE_ERROR = 0.01  # of interpolation and of the model
+_AMPLE_SNR = 120
+_LOWEST, _HIGHEST = np.array([[-3, -1, -1.5, 0.03, -0.9], [1.5, 1, 1.5, 0.8, 0.9]])
 _MIDDLE_RANKS = np.linspace(0.15, 0.85, 15)
 
 
@@ -78,7 +90,7 @@ def measure(track: Track, pyramid: Pyramid, *, flashing: bool = False) -> Profil
     reaches = np.clip(_MARGIN * (left + right) / 2 + extra, 1.0, max(cap, (left + right) / 2))
     points = track.points + (centre + (right - left) / 2) * normals_of(track.points)
     capped = bool(reach + extra.max() > cap)
-    peak_error = np.hypot(_error_of_mean(np.nan_to_num(chunks[:, good]) @ response), _SHAPE_ERROR * peak)
+    peak_error = np.hypot(_error_of_mean(zeroed(chunks[:, good]) @ response), _SHAPE_ERROR * peak)
     return Profile(
         points, section, reaches, capped, light * noise, light_error * noise, peak * noise, peak_error * noise
     )
@@ -103,7 +115,9 @@ def _chunks(track: Track, pyramid: Pyramid, half_width: float) -> tuple[np.ndarr
     level = pyramid.level_for(track.fwhm / 5)
     across = offsets(half_width, max(0.5, track.fwhm / 8, half_width / 60))
     length = track.length / level.factor
-    along = np.linspace(0, length, int(min(length, 2500) if track.snr > 300 else length) + 2)
+    # A long, bright trail is measured as well from one row in each FWHM.
+    stride = max(1, min(track.fwhm / level.factor, (track.snr / _AMPLE_SNR) ** 2, length / 600))
+    along = np.linspace(0, length, int(length / stride) + 2)
     strip = straighten(level.pixels, level.from_frame(track.points), along, across / level.factor, cubic=True)
     count = int(np.clip(track.length / max(12, 3 * track.fwhm), 5, 150))
     flashes = quantiles(strip[:, len(across) // 2] - median(strip[:, [0, 1, -2, -1]]), np.array([0.97]))[0]
@@ -132,28 +146,29 @@ def _fit(
     slope = across / np.abs(across).max()
     wings = abs(float(median(observed[np.abs(slope) < _FLANK])))
     errors = np.hypot(max(error * 1.5, 0.1 * wings), 0.03 * ndimage.maximum_filter1d(np.abs(observed), 3))
+    least = errors.min()
 
     def unpack(p: np.ndarray) -> tuple[CrossSection, float, float, np.ndarray]:
-        section = CrossSection(float(fwhm * np.exp(p[2])), float(1 / p[3]), float(p[4]))
-        return section, float(top * np.exp(p[0])), float(fwhm * p[1]), errors.min() * (p[5] + p[6] * slope)
+        height, centre, width, wings, flat = np.minimum(np.maximum(p[:5], _LOWEST), _HIGHEST).tolist()
+        section = CrossSection(fwhm * math.exp(width), 1 / wings, abs(flat))
+        return section, top * math.exp(height), fwhm * centre, least * (p[5] + p[6] * slope)
 
     def misfit(p: np.ndarray) -> np.ndarray:
         section, peak, centre, sky = unpack(p)
-        priors = [p[1] / 0.3, p[2] / 0.5, (p[3] - 0.28) / 0.1, p[4] / 0.12]
+        priors = [p[0] / 30, p[1] / 0.3, p[2] / 0.5, (p[3] - 0.28) / 0.1, p[4] / 0.12]
         return np.concatenate([(peak * section(across - centre) + sky - observed) / errors, priors])
 
-    bounds = [-3, -1, -1.5, 0.03, -1e-9, -np.inf, -np.inf], [1.5, 1, 1.5, 0.8, 0.9, np.inf, np.inf]
-    fit = optimize.least_squares(
-        misfit,
-        [0, 0, -0.1, 0.28, 0.05, 0, 0],
-        bounds=bounds,
-        x_scale="jac",
-        ftol=1e-3,
-        xtol=1e-3,
-        max_nfev=50,
+    # MINPACK's older interface takes a fifth of the time of least_squares. Its steps scale with each value.
+    start = np.array([0, 0, -0.1, 0.28, 0.05, 0, 0])
+    best = (
+        optimize.leastsq(
+            lambda p: misfit(p - 1), start + 1, full_output=True, ftol=1e-3, xtol=1e-4, maxfev=200, factor=0.3
+        )[0]
+        - 1
     )
-    section, peak, centre, sky = unpack(fit.x)
-    return section, peak, centre, sky, peak * np.linalg.pinv(fit.jac)[0, : len(errors)] / errors
+    section, peak, centre, sky = unpack(best)
+    jacobian = optimize.approx_fprime(best, misfit)
+    return section, peak, centre, sky, peak * np.linalg.pinv(jacobian)[0, : len(errors)] / errors
 
 
 def _other_lights(across: np.ndarray, excess: np.ndarray, floor: float, track: Track) -> float:
@@ -174,7 +189,7 @@ def _light_curve(
     # The flanks hold a little of the trail, and the aperture misses a little: the model gives both.
     seen = _above_sky(model[None], across + centre)[0] * aperture
     covered = ~np.isnan(chunks) @ seen
-    light = area * (np.nan_to_num(chunks) @ aperture) / np.where(covered > 0.5 * seen.sum(), covered, np.nan)
+    light = area * (zeroed(chunks) @ aperture) / np.where(covered > 0.5 * seen.sum(), covered, np.nan)
     good = ~np.isnan(light)
     if good.sum() < 2:
         return np.zeros(len(light)), np.inf

@@ -14,9 +14,21 @@ from trailmask._geometry import length_of, normals_of, points_at
 from trailmask.detect._curves import fit_curve
 from trailmask.detect._ends import find_ends
 from trailmask.detect._prepare import Level
-from trailmask.detect._track import Track, mean_of_chunks, median, offsets, ridge_kernel, scatter, straighten
+from trailmask.detect._track import (
+    NARROWEST,
+    Track,
+    mean_of_chunks,
+    median,
+    offsets,
+    ridge_kernel,
+    scatter,
+    straighten,
+    zeroed,
+)
 
-_NARROWEST = 1.4
+_FEW_SAMPLES = 320
+_AMPLE_SNR = 45
+_RUN = 16  # pixels along a line that are averaged before its noise is measured
 _BEND_PRICE = 20  # in chi-squared: most trails are straight
 _WIDTH_STEPS = 2 ** np.arange(-1.5, 1.6, 0.25)
 
@@ -26,33 +38,50 @@ def refine(track: Track, level: Level, image: np.ndarray, *, slack: float, keep_
 
     With `keep_ends` the track shrinks only on strong evidence, which keeps a dashed trail whole.
     """
-    points, fwhm = level.from_frame(track.points), max(track.fwhm / level.factor, _NARROWEST)
+    points, fwhm = level.from_frame(track.points), track.fwhm_at(level.factor)
     if length_of(points) < 4:
         return None
+    stride = _stride(image, points, fwhm) if keep_ends else 1
     for _ in range(5):
         before, guess = length_of(points), fwhm
-        points, fwhm = centre(image, points, fwhm, slack)
+        points, fwhm = centre(image, points, fwhm, slack, stride)
         if (stretch := find_ends(image, points, fwhm, keep_ends)) is None:
             return None
         points = stretch
         if abs(length_of(points) - before) < 0.04 * before + 2 and 0.6 < fwhm / guess < 1.7:
             break
-    snr = line_snr(image, points, fwhm)
+    snr = line_snr(image, points, fwhm, stride)
     return replace(track, points=level.to_frame(points), fwhm=fwhm * level.factor, snr=snr)
 
 
-def line_snr(image: np.ndarray, points: np.ndarray, fwhm: float) -> float:
+def _stride(image: np.ndarray, points: np.ndarray, fwhm: float) -> float:
+    """How thinly a line may be sampled: a long, bright one shows without every pixel."""
+    if (length := length_of(points)) < 2 * _FEW_SAMPLES:
+        return 1
+    strip = straighten(image, points, np.linspace(0, length, _FEW_SAMPLES), offsets(3 * fwhm, fwhm / 3))
+    chunks = zeroed(median(strip.T.reshape(-1, 8, _FEW_SAMPLES // 8)))
+    height = max(float(median(chunks.max(axis=0) - median(chunks.T))), 0.1)
+    return max(1, length / max(_FEW_SAMPLES, (_AMPLE_SNR / height) ** 2))
+
+
+def line_snr(image: np.ndarray, points: np.ndarray, fwhm: float, stride: float = 1) -> float:
     """A line's matched-filter S/N, against the scatter of parallel lines beside it."""
-    height, noise = line_height(image, points, fwhm)
+    height, noise = line_height(image, points, fwhm, stride)
     return height / noise
 
 
-def line_height(image: np.ndarray, points: np.ndarray, fwhm: float) -> tuple[float, float]:
+def line_height(image: np.ndarray, points: np.ndarray, fwhm: float, stride: float = 1) -> tuple[float, float]:
     """The peak height of a line of this width, and the noise of that height."""
     step = max(1.0, fwhm / 3)
     across = offsets(36 * step, step)
-    strip = straighten(image, points, _steps(points), across)
-    chunks = mean_of_chunks(strip, max(3, len(strip) // 16))
+    along = _steps(points)
+    count = whole = max(3, len(along) // _RUN)
+    if stride > 1:
+        # Unbroken runs, since neighbouring pixels may share their noise.
+        count = max(3, int(whole / stride))
+        along = (np.linspace(0, along[-1] - _RUN, count)[:, None] + np.arange(_RUN)).ravel()
+    strip = straighten(image, points, along, across)
+    chunks = mean_of_chunks(strip, count)
     # The sky comes from clipped values, or each star would cast a shadow to both sides.
     chunks -= median(chunks)[:, None]
     limit = 2 * scatter(chunks)
@@ -69,14 +98,13 @@ def line_height(image: np.ndarray, points: np.ndarray, fwhm: float) -> tuple[flo
     noise = max(scatter(heights[:, np.abs(across) > 2 * fwhm]), 0.3 * white)
     # A star raises a few chunks; a trail raises most.
     typical = median(own)
-    return float(np.clip(own, -3 * noise, typical + 2.5 * noise + abs(typical)).mean()), noise / np.sqrt(
-        len(own)
-    )
+    height = float(own.clip(-3 * noise, typical + 2.5 * noise + abs(typical)).mean())
+    return height, noise / np.sqrt(len(own) * whole / count)
 
 
-def _steps(points: np.ndarray) -> np.ndarray:
+def _steps(points: np.ndarray, stride: float = 1) -> np.ndarray:
     length = length_of(points)
-    return np.linspace(0, length, int(length) + 1)
+    return np.linspace(0, length, int(length / stride) + 1)
 
 
 def _filter(strip: np.ndarray, kernel: np.ndarray) -> np.ndarray:
@@ -86,16 +114,21 @@ def _filter(strip: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     return result
 
 
-def centre(image: np.ndarray, points: np.ndarray, fwhm: float, slack: float) -> tuple[np.ndarray, float]:
+def centre(
+    image: np.ndarray, points: np.ndarray, fwhm: float, slack: float, stride: float = 1
+) -> tuple[np.ndarray, float]:
     """Move a line onto the ridge that it runs along, and measure that ridge's width."""
     step = max(0.5, fwhm / 4)
     slack = max(slack, fwhm / 2)
-    along, across = _steps(points), offsets(slack + 4 * fwhm, step)
+    along, across = (
+        _steps(points, stride if length_of(points) > 2 * _FEW_SAMPLES else 1),
+        offsets(slack + 4 * fwhm, step),
+    )
     middle = len(across) // 2
-    count = int(np.clip(len(along) / (4 * fwhm), 2, 24))
+    count = max(2, min(int((along[-1] + 1) / (4 * fwhm)), 24))
     strip = straighten(image, points, along, across)
-    core = median(np.fmax.reduce(strip[:, np.abs(across) <= slack], axis=1, initial=0))
-    chunks = np.nan_to_num(mean_of_chunks(np.clip(strip, -4, 0.5 + 1.7 * core), count))
+    core = median(np.fmax.reduce(strip.T[np.abs(across) <= slack], axis=0, initial=0))
+    chunks = zeroed(mean_of_chunks(np.clip(strip, -4, 0.5 + 1.7 * core), count))
     heights = _filter(chunks, ridge_kernel(fwhm / step))
 
     # The best straight shift first: single chunks of a faint trail show nothing.
@@ -134,7 +167,7 @@ def _summits(heights: np.ndarray, path: np.ndarray, reach: int) -> tuple[np.ndar
 
 def _robust_line(centres: np.ndarray, errors: np.ndarray, old: np.ndarray) -> np.ndarray:
     """A curve through measured centres, some of which stars have pulled aside, as long as `old`."""
-    weights = 1 / np.maximum(errors, np.quantile(errors, 0.3)) ** 2
+    weights = 1 / np.maximum(errors, np.sort(errors)[int(0.3 * len(errors))]) ** 2
     degree = min(6, len(centres) // 3)
     curve = fit_curve(centres, weights, degree, price=_BEND_PRICE)
     for _ in range(2):
@@ -148,7 +181,7 @@ def _robust_line(centres: np.ndarray, errors: np.ndarray, old: np.ndarray) -> np
 
 
 def _best_width(profile: np.ndarray, step: float, guess: float) -> float:
-    widths = np.maximum(guess * _WIDTH_STEPS, _NARROWEST)
+    widths = np.maximum(guess * _WIDTH_STEPS, NARROWEST)
     ridges = np.exp(-2.773 * ((np.arange(len(profile)) - len(profile) // 2) * step / widths[:, None]) ** 2)
     ridges -= ridges.mean(axis=1, keepdims=True)
     return float(widths[np.argmax(ridges @ profile / np.linalg.norm(ridges, axis=1))])

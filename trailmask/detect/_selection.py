@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from trailmask._geometry import distances_to, distances_to_edge, length_of, normals_of, probes_on, share_near
+from trailmask._geometry import (
+    distances_to,
+    distances_to_each,
+    distances_to_edge,
+    length_of,
+    normals_of,
+    probes_on,
+    share_near,
+)
 from trailmask._trail import Trail
 from trailmask.detect._prepare import Pyramid
 from trailmask.detect._refine import line_snr
@@ -52,20 +60,27 @@ def _flanks_bad_pixels(track: Track, grey: np.ndarray) -> bool:
 def adds_something(track: Track, trails: list[Trail], pyramid: Pyramid) -> bool:
     """Whether a track has light of its own, beyond the stronger trails that it overlaps."""
     probes = probes_on(track.points)
-    covered = np.zeros(len(probes), bool)
-    for trail in trails:
-        covered |= distances_to(probes, trail.points) <= (trail.width + track.fwhm) / 2
-    if not 0.25 < covered.mean() <= 0.7:
+    reaches = (np.array([trail.width for trail in trails]) + track.fwhm) / 2
+    covered = (distances_to_each(probes, [trail.points for trail in trails]) <= reaches[:, None]).any(axis=0)
+    if not 0.25 < covered.mean() <= 0.85:
         return bool(covered.mean() <= 0.25)
     level = pyramid[2]
     free = np.flatnonzero(~covered)
     runs = [level.from_frame(probes[run]) for run in np.split(free, np.flatnonzero(np.diff(free) > 1) + 1)]
-    fwhm = max(track.fwhm / 2, 1.4)
-    return any(
-        length_of(run) > 4 and line_snr(level.significance, run, fwhm) > _EXTENSION_SNR for run in runs
-    )
+    fwhm = track.fwhm_at(2)
+    needed = _EXTENSION_SNR + 2 * (covered.mean() > 0.7)
+    return any(length_of(run) > 4 and line_snr(level.significance, run, fwhm) > needed for run in runs)
 
 
-def is_part_of(part: Trail, whole: Trail) -> bool:
-    comparable = whole.snr > 0.5 * part.snr and part.widths.max() < 2 * whole.width
-    return comparable and share_near(part.points, whole.points, whole.width / 2 + 1) > 0.85
+def without_parts(trails: list[Trail], whole: Trail) -> list[Trail]:
+    """The trails that aren't just a stretch of `whole`."""
+    reach = whole.width / 2 + 1
+    middles = np.array([trail.points[(len(trail.points) - 1) // 2 :][:2].mean(axis=0) for trail in trails])
+    return [
+        part
+        for part, distance in zip(trails, distances_to(middles.reshape(-1, 2), whole.points))
+        if distance > reach
+        or whole.snr <= 0.5 * part.snr
+        or part.widths.max() >= 2 * whole.width
+        or share_near(part.points, whole.points, reach) <= 0.85
+    ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -10,12 +11,15 @@ import numpy as np
 from trailmask._geometry import length_of, normals_of, points_at
 from trailmask._pixels import MAX_SIDE
 
+NARROWEST = 1.4  # the least FWHM that is fitted, in a level's own pixels
+
 
 @dataclass(frozen=True, eq=False)
 class Track:
     """A centre line in the frame's pixels, proposed at binning `factor`.
 
-    `span` is the width that the network saw, which covers all the lights of an aircraft.
+    `span` is the width that the network saw, which covers all the lights of an aircraft. `starless_snr`
+    is the S/N with the stars taken out, where that was measured.
     """
 
     points: np.ndarray
@@ -23,10 +27,14 @@ class Track:
     factor: int
     span: float = 0.0
     snr: float = 0.0
+    starless_snr: float | None = None
 
-    @property
+    @cached_property
     def length(self) -> float:
         return length_of(self.points)
+
+    def fwhm_at(self, factor: int) -> float:
+        return max(self.fwhm / factor, NARROWEST)
 
 
 def straighten(
@@ -34,17 +42,15 @@ def straighten(
 ) -> np.ndarray:
     """An image sampled along and across a line, as (along, across), with NaN outside it."""
     centres = points_at(points, along)
-    normals = (normals_of(points)[:1] if len(points) == 2 else normals_of(centres)).astype(np.float32)
-    centres, across = centres.astype(np.float32), across.astype(np.float32)
-    x, y = (centres[:, i, None] + normals[:, i, None] * across for i in (0, 1))
+    normals = normals_of(points)[:1] if len(points) == 2 else normals_of(centres)
+    terms = np.empty((2, len(along), 2), np.float32)
+    terms[..., 0], terms[..., 1] = centres.T, normals.T
+    x, y = terms @ np.array([np.ones(len(across)), across], np.float32)
+    strip = np.empty(x.shape, image.dtype)
     interpolation = cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
-    blocks = [slice(first, first + MAX_SIDE) for first in range(0, len(x), MAX_SIDE)]
-    strip = np.concatenate(
-        [
-            cv2.remap(image, x[rows], y[rows], interpolation, borderMode=cv2.BORDER_REPLICATE)
-            for rows in blocks
-        ]
-    )
+    for first in range(0, len(x), MAX_SIDE):
+        rows = slice(first, first + MAX_SIDE)
+        cv2.remap(image, x[rows], y[rows], interpolation, strip[rows], cv2.BORDER_REPLICATE)
     strip[(x < -0.51) | (y < -0.51) | (x > image.shape[1] - 0.49) | (y > image.shape[0] - 0.49)] = np.nan
     return strip
 
@@ -65,25 +71,36 @@ def ridge_kernel(fwhm: float) -> np.ndarray:
 
 def mean_of_chunks(strip: np.ndarray, count: int) -> np.ndarray:
     """A strip averaged along its length into `count` equal chunks, ignoring NaN."""
-    good = ~np.isnan(strip)
     size = (strip.shape[1], count)
-    sums = cv2.resize(np.where(good, strip, 0), size, interpolation=cv2.INTER_AREA)
-    shares = cv2.resize(good.astype(np.float32), size, interpolation=cv2.INTER_AREA)
+    sums = cv2.resize(zeroed(strip), size, interpolation=cv2.INTER_AREA)
+    shares = cv2.resize((strip == strip).astype(np.float32), size, interpolation=cv2.INTER_AREA)
     return sums / np.where(shares > 0.2, shares, np.nan)
+
+
+def zeroed(values: np.ndarray) -> np.ndarray:
+    """A copy with 0 for NaN: several times faster than `numpy.nan_to_num`."""
+    result = values.copy()
+    result[values != values] = 0
+    return result
 
 
 def quantiles(values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """Quantiles of the last axis, ignoring NaN: many times faster than `numpy.nanquantile`."""
     ordered = np.sort(values, axis=-1)
-    count = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
-    return np.take_along_axis(ordered, (ranks * count).astype(int), axis=-1)
+    rows = ordered.reshape(-1, ordered.shape[-1])
+    result = rows[:, (ranks * rows.shape[1]).astype(int)]
+    if len(gaps := np.flatnonzero(np.isnan(rows[:, -1]))):
+        count = rows.shape[1] - np.isnan(rows[gaps]).sum(axis=1, keepdims=True)
+        result[gaps] = rows[gaps[:, None], (ranks * count).astype(int)]
+    return result.reshape(*ordered.shape[:-1], len(ranks))
 
 
 def median(values: np.ndarray) -> np.ndarray:
     if values.ndim == 1 and (count := np.count_nonzero(values == values)):
         ordered = np.sort(values)
         return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
-    return quantiles(values, np.array([0.4999, 0.5])).mean(axis=-1)
+    middles = quantiles(values, np.array([0.4999, 0.5]))
+    return (middles[..., 0] + middles[..., 1]) / 2
 
 
 def scatter(values: np.ndarray) -> float:
@@ -93,4 +110,5 @@ def scatter(values: np.ndarray) -> float:
         return 0.0
     deviations = np.abs(values - median(values))
     limit = 3 * 1.4826 * median(deviations)
-    return float(np.sqrt(np.mean(deviations[deviations <= limit].astype(float) ** 2))) / 0.9866
+    near = deviations[deviations <= limit].astype(float)
+    return float(np.square(near).sum() / len(near)) ** 0.5 / 0.9866

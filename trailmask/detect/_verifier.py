@@ -8,6 +8,7 @@ import numpy as np
 
 from trailmask.detect._network import load_session
 
+_BEYOND_DOUBT = 0.02
 _KIND_ODDS = np.array([2, 1, 1])  # satellites are commoner in the sky than in the simulator
 
 
@@ -17,10 +18,13 @@ class Verifier:
 
     def judge(self, views: np.ndarray, numbers: np.ndarray) -> tuple[float, np.ndarray]:
         """The probability that a candidate is a trail, and that of each kind if it is one."""
-        # Which end and which side come first is chance, so all four orders are asked.
-        flipped = np.stack([views[:, ::along, ::across] for along in (1, -1) for across in (1, -1)])
-        answers = self._session.run(None, {"views": flipped, "numbers": np.stack([numbers] * 4)})[0].mean(
-            axis=0
-        )
+        answers = self._ask(views[None], numbers)[0]
+        if answers[0] > _BEYOND_DOUBT and min(answers[0], answers[1:].max()) < 1 - 2 * _BEYOND_DOUBT:
+            # Which end and which side come first is chance, so the other three orders are asked too.
+            flipped = np.stack([views[:, ::-1], views[:, :, ::-1], views[:, ::-1, ::-1]])
+            answers = (answers + self._ask(flipped, numbers).sum(axis=0)) / 4
         kinds = answers[1:] * _KIND_ODDS
         return float(answers[0]), kinds / kinds.sum()
+
+    def _ask(self, views: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        return self._session.run(None, {"views": views, "numbers": np.tile(numbers, (len(views), 1))})[0]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from trailmask._geometry import inside, normals_of, points_at, resample
+from trailmask._geometry import distances_to_edge, inside, normals_of, points_at, resample
 from trailmask.detect._candidates import Candidates
 from trailmask.detect._network import STRIDE
 from trailmask.detect._prepare import Pyramid
-from trailmask.detect._track import Track, median, quantiles, scatter, straighten
+from trailmask.detect._track import Track, median, quantiles, scatter, straighten, zeroed
 
-ALONG, ACROSS, CHANNELS, VIEWS, NUMBERS = 96, 32, 4, 3, 25
+ALONG, ACROSS, CHANNELS, VIEWS, NUMBERS = 96, 32, 4, 3, 29
+_TRIMMED, _EQUAL = np.linspace(0.1, 0.8, 8), np.full(8, 1 / 8, np.float32)
 _SOURCE_SIGNIFICANCE = 4.0
 _NEIGHBOURHOOD = 320  # pixels of the finest level searched
 
@@ -33,14 +34,19 @@ class Viewer:
             self._view(track, around, float(np.clip(around / ALONG, 3.5 * step, 7 * step))),
             self._view(track, 1.8 * ALONG * step, 1.3 * step),
         ]
-        numbers = [*self._shape(track), *self._confidence(track), *self._neighbours(track)]
+        numbers = [
+            *self._shape(track),
+            *self._confidence(track),
+            *self._neighbours(track),
+            *self._odds(track),
+        ]
         return np.stack(views), np.array(numbers, np.float32)
 
     def _view(self, track: Track, extent: float, step: float) -> np.ndarray:
         """The pixels before any sky is taken off, since that turns every sharp edge into a ridge."""
         level = self._pyramid.level_for(step * 1.1)
         depth = max(1, round(extent / ALONG / level.factor))
-        depth = min(depth, 20) if track.snr > 50 else depth  # a bright trail shows without every pixel
+        depth = min(depth, max(5, round(depth * (50 / track.snr) ** 2)))  # a bright trail needs fewer pixels
         along = track.length / 2 + extent * ((np.arange(ALONG * depth) + 0.5) / (ALONG * depth) - 0.5)
         across = (np.arange(ACROSS) - (ACROSS - 1) / 2) * step
         strip = straighten(
@@ -48,31 +54,31 @@ class Viewer:
         )
         noise = median(self._level.noise_at(resample(track.points, track.length / 8)))
         strip = (strip - median(strip[:: 1 + depth].ravel())) / noise
-        cells = strip.reshape(ALONG, depth, ACROSS).swapaxes(1, 2)
-        count = np.count_nonzero(~np.isnan(cells), axis=-1)
-        mean = np.nansum(cells, axis=-1) / np.where(count, count, np.nan)
+        cells = strip.reshape(ALONG, depth, ACROSS)
+        count = (cells == cells).sum(axis=1, dtype=np.float32)
+        mean = zeroed(cells).sum(axis=1) / np.where(count, count, np.nan)
         # Trimming removes the stars from the cells of a long trail.
-        trimmed = quantiles(cells, np.linspace(0.1, 0.8, 8)).mean(axis=-1) if depth > 2 else mean
+        trimmed = quantiles(cells.swapaxes(1, 2), _TRIMMED) @ _EQUAL if depth > 2 else mean
         sky = median(trimmed)[:, None]
         spread = max(
             scatter(trimmed[3:] - sky[3:] - trimmed[:-3] + sky[:-3]) / np.sqrt(2), 0.3 / np.sqrt(depth)
         )
-        ridge = np.nan_to_num(mean - sky)
+        ridge = zeroed(mean - sky)
         on_track = np.abs(along[depth // 2 :: depth] - track.length / 2) <= track.length / 2 + extent / ALONG
-        top = np.quantile(ridge[on_track, ACROSS // 2 - 1 : ACROSS // 2 + 1], 0.9)
+        top = quantiles(ridge[on_track, ACROSS // 2 - 1 : ACROSS // 2 + 1].ravel(), np.array([0.88]))[0]
         channels = [
             np.arcsinh(mean / (3 * spread)) / 2,
             np.arcsinh((trimmed - sky) / (1.5 * spread)),
             np.clip(ridge / max(top, 2 * spread), -1, 2.5) * 1.5,
             np.where(count > depth / 2, on_track[:, None] * 0.5, -1.0),
         ]
-        return np.clip(np.nan_to_num(np.stack(channels, axis=-1, dtype=np.float32)), -7.9, 7.9)
+        return zeroed(np.stack(channels, axis=-1, dtype=np.float32)).clip(-7.9, 7.9)
 
     def _shape(self, track: Track) -> list[float]:
-        length, size = track.length, np.array(self._pyramid.shape[::-1])
+        length = track.length
         extent = np.ptp(track.points, axis=0)
         probes = resample(track.points, length / 8)
-        to_edge = np.maximum(np.minimum(probes, size - 1 - probes).min(axis=1), 0)
+        to_edge = np.maximum(distances_to_edge(probes, self._pyramid.shape), 0)
         bow = np.hypot(
             *(points_at(track.points, np.array([length / 2]))[0] - track.points[[0, -1]].mean(axis=0))
         )
@@ -97,9 +103,21 @@ class Viewer:
         for factor, probability in self._candidates.maps.items():
             grid = ((places + 0.5) / (factor * STRIDE) - 0.5).astype(np.float32)
             values = cv2.remap(probability, grid, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            scores[factor] = [values[0].mean(), *np.quantile(values[0], [0.2, 0.9]), values[1:].mean()]
+            scores[factor] = [
+                values[0].mean(),
+                *quantiles(values[0], np.array([0.2, 0.9])),
+                values[1:].mean(),
+            ]
         fine = np.mean([score for factor, score in scores.items() if factor <= 2], axis=0)
         return [*(np.log((fine + 0.01) / (1.01 - fine)) / 2), 2 * scores[max(scores)][0]]
+
+    def _odds(self, track: Track) -> list[float]:
+        """How a weak line compares with those that chance makes in this frame."""
+        rival = self._candidates.rival
+        if track.starless_snr is None:
+            return [0, 0, 0, min(rival - 5.5, 3)]
+        snr = track.starless_snr
+        return [1, np.clip(snr - 7, -3, 4), np.clip(snr - rival, -3, 6) / 2, min(rival - 5.5, 3)]
 
     def _neighbours(self, track: Track) -> list[float]:
         """How far the frame's other sources reach along the track's direction and across it.
@@ -116,7 +134,10 @@ class Viewer:
         window = level.significance[corner[1] :, corner[0] :][
             : 2 * _NEIGHBOURHOOD : 2, : 2 * _NEIGHBOURHOOD : 2
         ]
-        sources = corner + 2 * np.argwhere(window > _SOURCE_SIGNIFICANCE)[:, ::-1]
+        sources = (
+            corner
+            + 2 * np.array(divmod(np.flatnonzero(window > _SOURCE_SIGNIFICANCE), window.shape[1]))[::-1].T
+        )
         sources = sources[np.abs((sources - middle) @ normal) > 3 * fwhm + 2]
         nearest = sources[np.argsort(np.hypot(*(sources - middle).T))[:400]]
         if len(nearest) < 10:

@@ -70,19 +70,33 @@ def add_readout_pattern(canvas: Canvas) -> None:
 
 
 def add_flat_field(canvas: Canvas) -> None:
-    """Dust rings, and faint smears along the rows or columns."""
+    """Dust rings."""
     radius = canvas.log_uniform(8, 60)
     for _ in range(canvas.count(1, 12)):
         view, dx, dy = canvas.window(canvas.place(), 1.5 * radius)
         view -= canvas.log_uniform(0.2, 4) * np.exp(
             -(((np.hypot(dx, dy) / radius - 0.75) / 0.25) ** 4).clip(0, 30)
         )
-    for _ in range(canvas.count(1, 6)):
+
+
+def add_smears(canvas: Canvas) -> None:
+    """Lumpy marks nearly along the rows or columns: scratches, glints and trapped charge."""
+    for _ in range(canvas.count(1, 4)):
         start = canvas.place(0.05)
-        angle = canvas.rng.integers(4) * np.pi / 2 + canvas.rng.choice([0, 0.03]) * canvas.rng.normal()
-        ends = np.array([start, start + canvas.log_uniform(25, 200) * heading(angle)])
-        light = canvas.sign() * canvas.log_uniform(0.3, 3) * np.exp(0.6 * canvas.wander(20, 6))
-        canvas.line(ends, light, canvas.log_uniform(1, 5))
+        angle = canvas.rng.integers(4) * np.pi / 2 + canvas.rng.choice([0, 0.04]) * canvas.rng.normal()
+        ends = np.array([start, start + canvas.log_uniform(25, 160) * heading(angle)])
+        light = np.exp(0.7 * canvas.wander(30, canvas.count(3, 7))) * np.hanning(30) ** 0.3
+        peak = canvas.log_uniform(0.5, 5) * (1 if canvas.chance(0.8) else -1)
+        canvas.line(ends, peak * light, canvas.log_uniform(1.2, 6))
+
+
+def add_seam(canvas: Canvas) -> None:
+    """The gap between two chips of a mosaic, filled from fewer exposures."""
+    x, y = map(float, canvas.place(-0.1))
+    depth = canvas.x - x + canvas.uniform(-0.03, 0.03) * (canvas.y - y)
+    gap = np.abs(depth) < canvas.log_uniform(1, 15)
+    canvas.image[gap] += canvas.rng.normal(canvas.uniform(-0.4, 0.4), canvas.uniform(0.5, 2), gap.sum())
+    canvas.image += canvas.uniform(-1, 1) * (depth > 0)
 
 
 def add_vignette(canvas: Canvas) -> None:

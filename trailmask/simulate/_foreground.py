@@ -80,6 +80,24 @@ def _cover(canvas: Canvas, shape: np.ndarray) -> None:
     canvas.cover(canvas.blur(shape, canvas.fwhm * canvas.log_uniform(0.6, 3)), front)
     if shape.any() and canvas.chance(0.6):
         _add_lit_struts(canvas, np.argwhere(shape[::4, ::4])[:, ::-1] * 4.0)
+    if canvas.chance(0.45):
+        _add_lit_masts(canvas, cv2.resize(shape, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA))
+
+
+def _add_lit_masts(canvas: Canvas, ground: np.ndarray) -> None:
+    """Poles that rise from the skyline, some of them out of a lattice. `ground` is binned by 8."""
+    slope = np.stack(np.gradient(canvas.blur(ground, 12))[::-1], axis=-1)
+    skyline = np.argwhere((ground > 0.1) & (ground < 0.9))
+    for row, column in canvas.rng.permutation(skyline)[: canvas.count(1, 4)]:
+        foot, peak = 8.0 * np.array([column, row]) + 4, canvas.log_uniform(1.5, 40)
+        upwards = np.arctan2(*-slope[row, column, ::-1]) + canvas.rng.normal(0, 0.3)
+        light = np.exp(canvas.uniform(0.05, 0.5) * canvas.wander(40, canvas.count(2, 12)))
+        top = foot + canvas.log_uniform(25, 170) * heading(upwards)
+        canvas.line(np.array([foot, top]), peak * light, canvas.fwhm * canvas.log_uniform(0.8, 2.5))
+        for _ in range(canvas.count(2, 25) * canvas.chance(0.5)):
+            start = foot - canvas.uniform(0, 30) * heading(upwards + canvas.rng.normal(0, 0.6))
+            bar = np.array([start, start + canvas.uniform(6, 25) * heading(canvas.angle())])
+            canvas.line(bar, peak * canvas.log_uniform(0.5, 2), canvas.fwhm)
 
 
 def _add_lit_struts(canvas: Canvas, ground: np.ndarray) -> None:

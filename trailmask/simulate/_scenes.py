@@ -20,6 +20,7 @@ Effects = dict[Callable[[Canvas], None], float]  # what may be drawn, with its p
 SKY: Effects = {
     _sky.add_nebula: 0.4,
     _sky.add_galaxies: 0.3,
+    _sky.add_cluster: 0.12,
     _sky.add_bright_stars: 0.35,
     _sky.add_reflections: 0.08,
     _sky.add_wisps: 0.14,
@@ -35,27 +36,32 @@ DETECTOR: Effects = {
     _camera.add_cosmic_rays: 0.35,
     _camera.add_bad_columns: 0.25,
     _camera.add_readout_pattern: 0.25,
-    _camera.add_flat_field: 0.15,
+    _camera.add_flat_field: 0.12,
+    _camera.add_smears: 0.2,
+    _camera.add_seam: 0.06,
     _camera.add_border: 0.2,
     _foreground.add_overlay: 0.05,
 }
 
 
 def simulated_scene(size: int, rng: np.random.Generator) -> LabelledFrame:
-    """A square frame from an imaginary camera, with up to four trails and many lookalikes."""
+    """A square frame from an imaginary camera, with a few trails and many lookalikes."""
     canvas = Canvas(np.zeros((size, size), np.float32), float(np.clip(rng.lognormal(1, 0.5), 1.2, 10)), rng)
     truth = LabelledFrame(canvas.image)
     trailed = canvas.log_uniform(3, 70) if canvas.chance(0.2) else 0
     density = canvas.log_uniform(4e-4, 0.12) / (canvas.fwhm * (canvas.fwhm + trailed))
     _sky.add_stars(canvas, trailed, max(density, 1e-4))
     _add_gradient(canvas, 8)
-    _apply(canvas, SKY)
-    for _ in range(rng.choice([0, 1, 1, 2, 2, 3, 4])):
-        add_trail(canvas, truth)
-    _apply(canvas, FOREGROUND)
+    # The faintest trails can only be learned on a quiet sky, and need a large one.
+    quiet = canvas.chance(0.15 if size < 1000 else 0.6)
+    rate = 0.3 if quiet else 1
+    _apply(canvas, SKY, rate)
+    for _ in range(rng.choice([0, 1, 1, 2, 2, 3, 4]) + size // 700):
+        add_trail(canvas, truth, faint=quiet and canvas.chance(0.7))
+    _apply(canvas, FOREGROUND, rate)
     _camera.add_noise(canvas)
-    _apply(canvas, DETECTOR)
-    if canvas.chance(0.4):
+    _apply(canvas, DETECTOR, rate)
+    if canvas.chance(0.4 * rate):
         _camera.develop(canvas)
     elif canvas.chance(0.5):
         np.minimum(canvas.image, canvas.log_uniform(60, 5000), out=canvas.image)
@@ -85,7 +91,7 @@ def augmented_scene(frame: LabelledFrame, size: int, rng: np.random.Generator) -
     if not frame.trails and canvas.chance(0.3):
         _sky.add_stars(canvas, density=canvas.log_uniform(1e-3, 0.03) / canvas.fwhm**2)
     for _ in range(rng.choice([0, 1, 1] if frame.trails else [0, 1, 2, 2])):
-        add_trail(canvas, scene, noise)
+        add_trail(canvas, scene, noise, faint=canvas.chance(0.15))
     if added:
         _camera.add_noise(canvas, added / np.hypot(1, added))
     _apply(canvas, DETECTOR, 0.2)

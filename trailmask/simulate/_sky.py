@@ -5,6 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from trailmask._geometry import inside
 from trailmask.simulate._canvas import Canvas, heading
 
 
@@ -35,6 +36,19 @@ def add_stars(canvas: Canvas, trailed: float = 0.0, density: float = 1 / 1500) -
         points = cv2.filter2D(points, -1, stroke.image / stroke.image.sum())
     halo = canvas.uniform(0.03, 0.3)
     canvas.image += (1 - halo) * canvas.blur(points, fwhm) + halo * canvas.blur(points, 2.4 * fwhm)
+
+
+def add_cluster(canvas: Canvas) -> None:
+    """A star cluster, so crowded at its heart that the faint stars are a lumpy glow."""
+    rng, core = canvas.rng, canvas.size * canvas.log_uniform(0.02, 0.25)
+    count = min(int(canvas.log_uniform(0.3, 12) * (core / canvas.fwhm) ** 2) + 20, 60_000)
+    radii = core * np.sqrt(1 / rng.uniform(0.01, 1, count) - 1)
+    positions = canvas.place(-0.1) + (radii * heading(rng.uniform(0, 2 * np.pi, count))).T
+    columns, rows = positions[inside(positions, canvas.shape)].astype(int).T
+    peaks = np.minimum(canvas.log_uniform(0.3, 3) * (1 + rng.pareto(0.8, len(rows))), 3000)
+    points = np.zeros(canvas.shape, np.float32)
+    np.add.at(points, (rows, columns), peaks * 1.13 * canvas.fwhm**2)
+    canvas.image += canvas.blur(points, canvas.fwhm)
 
 
 def add_bright_stars(canvas: Canvas) -> None:
@@ -74,11 +88,17 @@ def _add_bleed(canvas: Canvas, centre: np.ndarray) -> None:
 
 def add_galaxies(canvas: Canvas) -> None:
     """Discs at any tilt, edge-on ones above all."""
+    centre, angle, major = canvas.place(), canvas.angle(), 10.0
     for _ in range(canvas.count(1, 8)):
-        major = canvas.log_uniform(3, 45)
+        if canvas.chance(0.25):
+            # A companion in line with the last one.
+            centre = centre + major * canvas.uniform(2, 5) * heading(angle)
+            angle, major = angle + canvas.rng.normal(0, 0.15), major * canvas.uniform(0.5, 1.1)
+        else:
+            centre, angle, major = canvas.place(), canvas.angle(), canvas.log_uniform(3, 45)
         minor = max(major * canvas.log_uniform(0.08, 0.7), canvas.fwhm * 0.6)
-        view, dx, dy = canvas.window(canvas.place(), 7 * major)
-        ux, uy = map(float, heading(canvas.angle()))
+        view, dx, dy = canvas.window(centre, 7 * major)
+        ux, uy = map(float, heading(angle))
         along, across = (dx * ux + dy * uy) / major, (dy * ux - dx * uy) / minor
         disc = np.exp(-(np.hypot(along, across) ** canvas.uniform(1, 1.5)))
         bulge = np.exp(-np.hypot(along * major / minor / 1.6, across))

@@ -13,17 +13,20 @@ from trailmask.simulate._canvas import Canvas, heading
 LOCAL_SPAN = 150  # most trails are drawn bright enough to show within this many pixels
 
 
-def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = None) -> None:
+def add_trail(
+    canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = None, *, faint: bool = False
+) -> None:
     """Draw one random trail, or a train of them, and list it in `truth`.
 
-    `noise` is a coarse map of the frame's noise, where that is not 1.
+    `noise` is a coarse map of the frame's noise, where that is not 1. A `faint` trail is a long
+    satellite's, near the limit of the line search.
     """
-    kind = str(canvas.rng.choice(KINDS, p=[0.6, 0.22, 0.18]))
-    points = _track(canvas, kind)
+    kind = "satellite" if faint else str(canvas.rng.choice(KINDS, p=[0.6, 0.22, 0.18]))
+    points = _track(canvas, kind, faint)
     length = length_of(points)
     if length < 18:
         return
-    fwhm = canvas.fwhm * canvas.log_uniform(0.75, 2.0 if kind == "satellite" else 1.4)
+    fwhm = canvas.fwhm * canvas.log_uniform(0.75, 2.3 if kind == "satellite" else 1.4)
     section = CrossSection(max(1.1, min(fwhm, length / 5.5)), canvas.log_uniform(1.6, 8))
     if kind == "satellite" and length > 200 and canvas.chance(0.14):
         section = CrossSection(min(canvas.uniform(8, 36), length / 9), 6, canvas.uniform(0, 0.8))
@@ -34,7 +37,7 @@ def add_trail(canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = N
 
     unit_snr = float(np.sqrt(0.75 * section.fwhm * (light**2).sum() / 2))
     local_snr = unit_snr * min(1, LOCAL_SPAN / length) ** 0.5
-    if kind == "satellite" and length > 250 and canvas.chance(0.3):
+    if kind == "satellite" and length > 250 and (faint or canvas.chance(0.2)):
         peak = canvas.log_uniform(8, 30) / unit_snr
     else:
         peak = (
@@ -87,19 +90,22 @@ def _add_stars_beneath(canvas: Canvas, points: np.ndarray, noise: float) -> None
         view += peak * canvas.rng.lognormal(0, spread) * (1 + (dx * dx + dy * dy) / fwhm**2) ** -3.1
 
 
-def _track(canvas: Canvas, kind: str) -> np.ndarray:
+def _track(canvas: Canvas, kind: str, long: bool) -> np.ndarray:
     crosses = canvas.chance({"satellite": 0.45, "meteor": 0.0, "aircraft": 0.3}[kind])
-    length = (
-        3 * canvas.size if crosses else canvas.log_uniform(20 if kind == "satellite" else 45, canvas.size)
-    )
-    if kind == "satellite" and canvas.chance(0.12):
+    shortest = canvas.size * 0.7 if long else 20 if kind == "satellite" else 45
+    length = 3 * canvas.size if crosses else canvas.log_uniform(shortest, canvas.size * (1 + long))
+    if kind == "satellite" and not long and canvas.chance(0.12):
         length = canvas.log_uniform(19, 70)
     angle = canvas.angle()
     if canvas.chance(0.25 if crosses else 0.04):
         tilt = 0 if canvas.chance(0.18) else canvas.sign() * canvas.log_uniform(0.002, 0.04)
         angle = canvas.rng.integers(4) * np.pi / 2 + tilt
     along = np.linspace(-length / 2, length / 2, 400)
-    bend = canvas.sign() * canvas.log_uniform(0.02, 0.7) / canvas.size if canvas.chance(0.25) else 0
+    bend = (
+        canvas.sign() * canvas.log_uniform(0.02, 0.7) / canvas.size
+        if canvas.chance(0.05 if long else 0.25)
+        else 0
+    )
     aside = bend * along**2 / 2
     if wobbles := canvas.chance(0.08):
         aside += canvas.uniform(0.1, 0.4) * canvas.fwhm * canvas.wander(400, int(length / 60) + 1)

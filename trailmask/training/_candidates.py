@@ -19,7 +19,17 @@ from trailmask.training._scenes import SceneSource
 
 FALSE, UNNAMED = -1, len(KINDS)  # the other classes are indices of KINDS
 VIEW_SCALE = 16  # views are stored as int8
-_SIZES = (160, 384, 512, 512, 512, 640, 768, 1024)
+_SIZES = {
+    128: 5,
+    192: 5,
+    384: 14,
+    512: 40,
+    640: 13,
+    768: 11,
+    1024: 9,
+    1400: 2,
+    2048: 1,
+}  # and their percentages
 _MOST_FALSE = 6  # from one scene, so that no single scene teaches too much
 
 
@@ -34,7 +44,7 @@ def collect_examples(source: SceneSource, segmenter: Path, scenes: int, seed: in
     rows = []
     with thread_pool(1) as pool:
         for _ in range(scenes):
-            scene = source.draw(int(rng.choice(_SIZES)), rng)
+            scene = source.draw(int(rng.choice(list(_SIZES), p=np.divide(list(_SIZES.values()), 100))), rng)
             pyramid = Pyramid(scene.data)
             # Large frames are never searched unbinned, so half of the scenes aren't either.
             candidates = find_candidates(pyramid, network, pool, unbinned=bool(rng.random() < 0.5))

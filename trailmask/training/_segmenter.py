@@ -18,6 +18,7 @@ from trailmask._threads import thread_pool
 from trailmask.detect._network import STRIDE, network_input
 from trailmask.detect._prepare import Level, Pyramid
 from trailmask.detect._refine import line_snr
+from trailmask.detect._track import NARROWEST
 from trailmask.training._loop import DEVICE, export, optimise, restore, steps_done
 from trailmask.training._scenes import SceneSource
 from trailmask.training._unet import PRESETS, UNet
@@ -135,5 +136,5 @@ def _is_learnable(label: Label, level: Level) -> bool:
     """Whether a trail still shows after clouds, noise and compression. Others would teach guessing."""
     points, width = level.from_frame(label.points), label.width / level.factor
     local_share = min(1, _LOCAL_SPAN / length_of(points)) ** 0.5
-    narrow, wide = (line_snr(level.significance, points, max(1.4, share * width)) for share in (0.4, 1))
+    narrow, wide = (line_snr(level.significance, points, max(NARROWEST, share * width)) for share in (0.4, 1))
     return width < _WIDEST and max(narrow, wide) * local_share > 5.5
