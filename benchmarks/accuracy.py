@@ -90,7 +90,7 @@ def short_trails(shape=(1500, 1500), lengths=(15, 20, 25, 30, 40, 60)):
         print(f"{peak:4} sigma ", " ".join(f"{share:.2f}" for share in found / 30))
 
 
-if __name__ == "__main__":
+def all_tables(options):
     stacks()
     stars_under_trails()
     short_trails()

@@ -1,6 +1,5 @@
 """Time a night of 24 MP files from disk to disk, beside detection and a plain copy."""
 
-import argparse
 import shutil
 import subprocess
 import sys
@@ -16,10 +15,8 @@ from trailmask.simulate import make_frame
 DIFFERENT_FRAMES = 10
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=200, help="each takes 100 MB of disk")
-    count = parser.parse_args().frames
+def speed(options):
+    count = options.night_frames
     frames = [
         make_frame((4000, 6000), trails=seed % 3, seed=seed).data.clip(0, 65535).astype("u2")
         for seed in range(DIFFERENT_FRAMES)
@@ -40,7 +37,3 @@ def main():
         f"trailmask mask: {1 / batch:.2f} frames a second, {batch / (detection + copy):.2f} times those two"
     )
     print(f"again, with every output kept: {1 / resumed:.1f} frames a second")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,12 +1,12 @@
 """Time and memory of combine beside ccdproc's, on the same masked frames."""
 
-import argparse
 import tempfile
 from pathlib import Path
 
 import ccdproc
 from astropy.io import fits
 from measuring import in_new_process, peak_megabytes, seconds
+from skies import recorded
 
 import trailmask
 from trailmask.simulate import make_frame
@@ -28,32 +28,22 @@ def run_on_files(paths):
     return seconds(lambda: trailmask.combine(paths, sigma_clip=True)), peak_megabytes()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--hundred", action="store_true", help="stack 100 raw 24 MP files instead (10 GB of disk)"
-    )
+def hundred(options):
+    """It takes 10 GB of disk."""
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder) / f"{number}.fits" for number in range(100)]
-        if parser.parse_args().hundred:
-            for seed, path in enumerate(paths):
-                fits.writeto(
-                    path,
-                    make_frame((4000, 6000), trails=seed % 2, seed=seed).data.clip(0, 65535).astype("u2"),
-                )
-            print(
-                "100 files of 24 MP, searched and clipped: {:.0f} s, {:.0f} MB".format(
-                    *in_new_process(run_on_files, paths)
-                )
-            )
-            return
-        for seed, path in enumerate(paths[:10]):
-            trailmask.mask_trails(make_frame((2000, 3000), seed=seed)).write(path)
-        for name, options in CASES.items():
+        for seed, path in enumerate(paths):
+            fits.writeto(path, recorded(make_frame((4000, 6000), trails=seed % 2, seed=seed).data))
+        time, peak = in_new_process(run_on_files, paths)
+    print(f"100 files of 24 MP, searched and clipped: {time:.0f} s, {peak:.0f} MB")
+
+
+def beside_ccdproc(options):
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder) / f"{number}.fits" for number in range(10)]
+        for seed, path in enumerate(paths):
+            trailmask.mask_trails(make_frame((2000, 3000), seed=options.seed + seed)).write(path)
+        for name, case in CASES.items():
             for library in ("ccdproc", "trailmask"):
-                time, peak, added = in_new_process(run, library, paths[:10], options)
+                time, peak, added = in_new_process(run, library, paths, case)
                 print(f"{name:13} {library:10} {time:6.2f} s {peak:6.0f} MB peak {added:6.0f} MB added")
-
-
-if __name__ == "__main__":
-    main()

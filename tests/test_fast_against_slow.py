@@ -7,10 +7,11 @@ from scipy import integrate, ndimage
 from trailmask import Trail
 from trailmask._geometry import band_around, resample
 from trailmask._light import CrossSection
+from trailmask._statistics import median
 from trailmask.detect._curves import fit_curve
 from trailmask.detect._prepare import Level, Pyramid
 from trailmask.detect._radon import line_sums
-from trailmask.detect._track import median, straighten
+from trailmask.detect._track import straighten
 from trailmask.simulate import add_trail
 
 

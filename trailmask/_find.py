@@ -10,10 +10,11 @@ from typing import Any
 from trailmask._bits import bad_pixels
 from trailmask._corrections import seed_lines
 from trailmask._labels import KINDS
-from trailmask._pixels import grey_pixels, unpack
+from trailmask._pixels import unpack
 from trailmask._threads import thread_pool
 from trailmask._trails import Trails, check_kinds
 from trailmask.detect._network import Network, model_files
+from trailmask.detect._orientation import Orientation
 from trailmask.detect._pipeline import detect
 from trailmask.detect._verifier import Verifier
 
@@ -24,6 +25,7 @@ def find_trails(
     seeds: Any = None,
     kinds: str | Iterable[str] = KINDS,
     model: str | os.PathLike | None = None,
+    provider: str | None = None,
     threads: int | None = None,
 ) -> Trails:
     """Find the trails of satellites, meteors and aircraft in one frame.
@@ -41,6 +43,9 @@ def find_trails(
     model : path-like, optional
         An ONNX file to use in place of the bundled segmentation network, or a folder from
         ``trailmask train``. See :ref:`own-model`.
+    provider : str, optional
+        An execution provider of onnxruntime, such as ``"CUDAExecutionProvider"`` or just ``"cuda"``. The
+        default is the variable ``TRAILMASK_PROVIDER``, or else the CPU. See :ref:`gpu`.
     threads : int, optional
         The number of threads. The default is one for each core.
 
@@ -53,7 +58,7 @@ def find_trails(
     Raises
     ------
     TypeError, ValueError
-        If ``data`` is not a frame, or ``model`` doesn't keep the contract.
+        If ``data`` is not a frame, ``model`` doesn't keep the contract, or ``provider`` can't be used.
 
     Examples
     --------
@@ -67,11 +72,12 @@ def find_trails(
     values, mask = unpack(data)
     lines = [] if seeds is None else seed_lines(seeds, data)
     segmenter_file, verifier_file = model_files(model)
-    network, verifier = Network(segmenter_file), Verifier(verifier_file)
+    network, verifier = Network(segmenter_file, provider), Verifier(verifier_file, provider)
+    turn = Orientation.of(values, bad := bad_pixels(data, mask))
     with thread_pool(threads) as pool:
-        grey = grey_pixels(values, bad_pixels(data, mask), pool.map)
-        found, limit, empty_seeds = detect(grey, network, verifier, lines, pool)
-    for line in empty_seeds:
+        grey = turn.grey(values, bad, pool)
+        found, limit, empty_seeds = detect(grey, network, verifier, [*map(turn.forth, lines)], pool)
+    for line in map(turn.back, empty_seeds):
         warnings.warn(f"Found no trail along the seed from {line[0]} to {line[-1]}.", stacklevel=2)
     wcs, unit = getattr(data, "wcs", None), getattr(data, "unit", None)
-    return Trails(found, grey.shape, wcs=wcs, unit=unit, limit=limit).of_kind(kinds)
+    return Trails(map(turn.restored, found), turn.shape, wcs=wcs, unit=unit, limit=limit).of_kind(kinds)

@@ -103,14 +103,20 @@ def band_around(points: np.ndarray, reach: float, shape: tuple[int, ...]) -> Ban
         rows, columns = _parallelogram(points[i], points[i + 1], reach, shape)
         dx, dy = columns - points[i, 0], rows - points[i, 1]
         along, across = arc[i] + dx * ux + dy * uy, dy * ux - dx * uy
-        keep = np.abs(across) <= reach
+        keep = (
+            (np.abs(across) <= reach)
+            & (rows >= 0)
+            & (rows < shape[0])
+            & (columns >= 0)
+            & (columns < shape[1])
+        )
         keep &= dx * joints[i - 1, 0] + dy * joints[i - 1, 1] >= 0 if i else along >= -reach
         if i < len(joints):
             keep &= (columns - points[i + 1, 0]) * joints[i, 0] + (rows - points[i + 1, 1]) * joints[i, 1] < 0
         else:
             keep &= along <= arc[-1] + reach
-        parts.append((rows[keep], columns[keep], along[keep], across[keep]))
-    return Band(*(np.concatenate(part) for part in zip(*parts)))
+        parts.append([np.broadcast_to(values, keep.shape)[keep] for values in (rows, columns, along, across)])
+    return Band(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts))))
 
 
 def _parallelogram(
@@ -123,9 +129,9 @@ def _parallelogram(
     margin = 1.5 * reach + 1
     first, last = sorted((start[0], stop[0]))
     columns = np.arange(max(0, int(first - margin)), min(shape[1], int(last + margin) + 1))
-    half = int(reach * np.hypot(1, dy / dx)) + 2
+    half = int(reach * np.hypot(1, dy / dx) + 0.5) + 1
     rows = np.rint(start[1] + (columns - start[0]) * dy / dx).astype(int)[:, None] + np.arange(
         -half, half + 1
     )
-    within = (rows >= 0) & (rows < shape[0])
-    return rows[within], np.broadcast_to(columns[:, None], rows.shape)[within]
+    near = (rows[:, -1] >= 0) & (rows[:, 0] < shape[0])
+    return rows[near], columns[near, None]

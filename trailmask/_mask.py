@@ -28,7 +28,8 @@ from trailmask._ccddata import FlaggedCCDData
 from trailmask._find import find_trails
 from trailmask._geometry import resample
 from trailmask._labels import KINDS
-from trailmask._pixels import frame_shape, on_any_plane, on_every_plane, unpack
+from trailmask._pixels import as_planes, frame_shape, on_any_plane, unpack
+from trailmask._threads import thread_pool
 from trailmask._trail import Trail
 from trailmask._trails import Trails
 
@@ -41,6 +42,7 @@ def mask_trails(
     bit: int | None = None,
     kinds: str | Iterable[str] = KINDS,
     model: str | os.PathLike | None = None,
+    provider: str | None = None,
     threads: int | None = None,
 ) -> NDData:
     """Return a copy of a frame with its trails added to the mask and the bitmask.
@@ -56,7 +58,7 @@ def mask_trails(
         The trails to mask, in place of a search. `read_regions` gives those of a region file.
     bit : int, optional
         The value of the trail bit, a power of two. :ref:`bitmask` gives the default.
-    seeds, kinds, model, threads : optional
+    seeds, kinds, model, provider, threads : optional
         As for `find_trails`.
 
     Returns
@@ -86,22 +88,28 @@ def mask_trails(
         message = "Some pixels are flagged as trail but not masked: the mask was replaced or the frame moved."
         warnings.warn(message, AstropyUserWarning, stacklevel=2)
     if trails is None:
-        trails = find_trails(ccd, seeds=seeds, kinds=kinds, model=model, threads=threads)
+        trails = find_trails(ccd, seeds=seeds, kinds=kinds, model=model, provider=provider, threads=threads)
         if flagged is not None:
             trails = [trail for trail in trails if share_flagged(trail, on_any_plane(flagged)) < 0.75]
     else:
         trails = Trails(trails, shape).of_kind(kinds)
     trails = Trails(trails, shape)
-    pixels = on_every_plane(trails.to_mask(), values.shape)
-
-    result = _copy(ccd, values)
+    with thread_pool(threads) as pool:
+        copying, drawing = pool.submit(_copy, ccd, values), pool.submit(trails.to_mask)
+        places = np.unravel_index(np.flatnonzero(pixels := drawing.result()), shape)
+        result = copying.result()
     if mask is not None and is_bitmask(mask) and bit:
-        result.mask = _with_bit(mask.copy(), pixels, bit)
+        result.mask = _with_bit(mask.copy(), places, bit)
     else:
-        result.mask = pixels.copy() if mask is None else np.logical_or(mask, pixels)
+        if mask is None and values.ndim == 2:
+            result.mask = pixels
+        else:
+            result.mask = _with_bit(
+                np.zeros(values.shape, bool) if mask is None else mask.astype(bool), places, True
+            )
         if bit:
             flags = new_flags(values.shape, bit) if result.flags is None else result.flags
-            result.flags = _with_bit(flags, pixels, bit)
+            result.flags = _with_bit(flags, places, bit)
     if mask is not None and isinstance(result, FlaggedCCDData):
         result.premask = np.array(bad_pixels(ccd, mask), bool)
     if bit:
@@ -140,8 +148,8 @@ def _free_bit(mask: np.ndarray) -> int:
     raise ValueError(f"Every bit of the {mask.dtype.name} mask is in use; pass bit= to share one.")
 
 
-def _with_bit(plane: np.ndarray, pixels: np.ndarray, bit: int) -> np.ndarray:
-    plane[pixels] |= bit
+def _with_bit(plane: np.ndarray, places: tuple, bit: int) -> np.ndarray:
+    as_planes(plane)[:, *places] |= bit
     return plane
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -85,28 +84,25 @@ def unusable_pixels(ccd: Any) -> np.ndarray:
     return ~np.isfinite(ccd.data) | (False if ccd.mask is None else ccd.mask)
 
 
-def grey_pixels(values: np.ndarray, bad: np.ndarray | None = None, each: Callable = map) -> np.ndarray:
+def colour_planes(values: np.ndarray) -> np.ndarray:
+    """`as_planes`, less the fourth plane of a picture, which is its opacity."""
+    return as_planes(values)[: 3 if plane_axis(values.shape) == 2 else None]
+
+
+def grey_pixels(values: np.ndarray, bad: np.ndarray | None = None) -> np.ndarray:
     """A new, native float32 frame: the mean of the colours, with NaN for bad and infinite pixels."""
-    planes = as_planes(values)
-    if len(planes) == 4 and plane_axis(values.shape) == 2:
-        planes = planes[:3]  # the fourth plane of a picture is its opacity
-    grey = np.empty(planes.shape[1:], np.float32)
-    if bad is not None:
-        bad = on_any_plane(bad.astype(bool, copy=False))
+    return mean_of_planes(colour_planes(values), None if bad is None else as_planes(bad))
 
-    def convert(rows: slice) -> None:
-        band = grey[rows]
-        with np.errstate(over="ignore", invalid="ignore"):
-            band[:] = planes[0, rows]
-            for plane in planes[1:]:
-                band += plane[rows]
-        if len(planes) > 1:
-            band /= len(planes)
-        if values.dtype.kind == "f":
-            band[np.isinf(band)] = np.nan
-        if bad is not None:
-            band[bad[rows]] = np.nan
 
-    # A band stays in the cache for all of its steps.
-    list(each(convert, [slice(top, top + 128) for top in range(0, len(grey), 128)]))
+def mean_of_planes(planes: np.ndarray, bad: np.ndarray | None) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        grey = planes[0].astype(np.float32, order="C")
+        for plane in planes[1:]:
+            grey += plane
+    if len(planes) > 1:
+        grey /= len(planes)
+    if planes.dtype.kind == "f":
+        grey[np.isinf(grey)] = np.nan
+    for plane in () if bad is None else bad:
+        grey[plane.astype(bool, copy=False)] = np.nan
     return grey

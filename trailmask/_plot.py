@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 
 from trailmask._geometry import normals_of, points_at
 from trailmask._pixels import grey_pixels, unpack
+from trailmask._statistics import median, scatter
 from trailmask._trail import Trail
 from trailmask._trails import Trails
-from trailmask.detect._track import median, scatter
 
 COLOURS = {"satellite": "#ff6e54", "meteor": "#4cd97b", "aircraft": "#ffd23f", "unknown": "#5cc8ff"}
 

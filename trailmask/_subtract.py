@@ -17,10 +17,10 @@ from trailmask._geometry import Band, band_around
 from trailmask._labels import KINDS
 from trailmask._mask import mask_trails, share_flagged
 from trailmask._pixels import as_planes, frame_shape, on_any_plane, on_every_plane, unpack
+from trailmask._statistics import scatter
 from trailmask._trail import Trail
 from trailmask._trail_model import fit_trail
 from trailmask._trails import Trails
-from trailmask.detect._track import scatter
 
 _WINGS = 1.3  # the light is removed out to this many half-widths of the mask
 _SKY_WIDTH = 12  # pixels on each side
@@ -33,6 +33,7 @@ def subtract_trails(
     bit: int | None = None,
     kinds: str | Iterable[str] = KINDS,
     model: str | os.PathLike | None = None,
+    provider: str | None = None,
     threads: int | None = None,
 ) -> FlaggedCCDData:
     """Return a copy of a frame with the light of its steady trails removed.
@@ -44,7 +45,7 @@ def subtract_trails(
     ----------
     ccd : `~astropy.nddata.NDData`, `~astropy.units.Quantity` or array_like
         Any frame that `find_trails` takes, masked already or not.
-    trails, bit, kinds, model, threads : optional
+    trails, bit, kinds, model, provider, threads : optional
         As for `mask_trails`.
 
     Returns
@@ -63,7 +64,7 @@ def subtract_trails(
     if meta.get(SUBTRACTED_CARD) and trails is None:
         return mask_trails(ccd, trails=[], bit=bit)
     if trails is None:
-        trails = find_trails(ccd, kinds=kinds, model=model, threads=threads)
+        trails = find_trails(ccd, kinds=kinds, model=model, provider=provider, threads=threads)
         if flagged is not None:
             trails = [trail for trail in trails if share_flagged(trail, on_any_plane(flagged)) > 0.5]
         elif meta.get(COUNT_CARD):

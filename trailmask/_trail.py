@@ -107,7 +107,8 @@ class Trail:
         along = band.along - at_edge[0]
         overshoot = np.maximum(0, np.maximum(-band.along, along - length - at_edge[1]))
         places = (np.arange(len(self.widths)) + 0.5) * length / len(self.widths)
-        outside = np.hypot(band.across, overshoot) - np.interp(along, places, self.widths / 2)
+        radii = np.interp(along, places, self.widths / 2) if np.ptp(self.widths) else self.widths[0] / 2
+        outside = np.sqrt(band.across**2 + overshoot**2) - radii
         near = outside <= margin
         return band.rows[near], band.columns[near], outside[near]
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import interpolate, linalg, ndimage
 
 from trailmask._geometry import Band
-from trailmask.detect._track import median, scatter
+from trailmask._statistics import median, scatter
 
 _STEP = 4.0  # pixels along the track between the points of a smooth curve
 _STIFFNESSES = 10.0 ** np.arange(0, 10)

@@ -90,14 +90,14 @@ class Trails(Sequence):
 
     def to_mask(self) -> np.ndarray:
         """Return a 2-D boolean array that is `True` on every trail."""
-        mask, nearness = np.zeros(self.shape, bool), np.zeros(self.shape, np.uint8)
+        mask, nearness = (np.zeros(self.shape[0] * self.shape[1], kind) for kind in (bool, np.uint8))
         for trail in self:
             rows, columns, outside = trail._pixels(_SLIVER)
-            earlier = nearness[rows, columns]
-            masked = outside * _STEPS <= earlier
-            mask[rows[masked], columns[masked]] = True
-            nearness[rows, columns] = np.maximum(earlier, (_SLIVER - outside.clip(0)) * _STEPS)
-        return mask
+            places = rows * self.shape[1] + columns
+            earlier = nearness[places]
+            mask[places[outside * _STEPS <= earlier]] = True
+            nearness[places] = np.maximum(earlier, (_SLIVER - outside.clip(0)) * _STEPS)
+        return mask.reshape(self.shape)
 
     def to_table(self) -> Table:
         """Return a table with a row for each trail. :ref:`catalogue` lists its columns."""

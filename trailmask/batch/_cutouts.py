@@ -8,10 +8,11 @@ import cv2
 import numpy as np
 
 from trailmask._pixels import grey_pixels
+from trailmask._statistics import median, scatter
 from trailmask._trail import Trail
 from trailmask._trails import Trails
 from trailmask.detect._prepare import Pyramid
-from trailmask.detect._track import mean_of_chunks, median, scatter, straighten
+from trailmask.detect._track import mean_of_chunks, straighten
 
 WIDTH, HEIGHT = 360, 56
 MOST = 12  # for one frame

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 from astropy.io import fits
-from PIL import Image, PngImagePlugin
 
+import trailmask
 from trailmask._bits import COUNT_CARD, DEFAULT_BIT
 from trailmask._ccddata import FlaggedCCDData
 from trailmask._fill import fill_with_sky
 from trailmask._pixels import on_any_plane, on_every_plane, unusable_pixels
-from trailmask._subtract import subtract_trails
 from trailmask._trails import Trails
 from trailmask.batch._options import Options
 from trailmask.io._atomic import atomic_path
@@ -76,12 +75,7 @@ class Exports:
             if kind == "regions":
                 write_regions(trails, path)
             elif kind == "png":
-                text = PngImagePlugin.PngInfo()
-                text.add_text(ORIGIN_CARD, self._origin)
-                with atomic_path(path) as temporary:
-                    Image.fromarray(mask.view(np.uint8) * np.uint8(255)).save(
-                        temporary, pnginfo=text, compress_level=1
-                    )
+                _write_png(mask, self._origin, path)
             else:
                 header = ccd.meta.copy()
                 if ccd.wcs is not None:
@@ -113,7 +107,9 @@ class Exports:
             return np.where(on_every_plane(mask, ccd.shape), ccd.dtype.type(0), ccd.data)
         values = ccd.data
         if kind == "subtract" and trails:
-            subtracted = subtract_trails(FlaggedCCDData(values, unit=ccd.unit, mask=ccd.mask), trails=trails)
+            subtracted = trailmask.subtract_trails(
+                FlaggedCCDData(values, unit=ccd.unit, mask=ccd.mask), trails=trails
+            )
             values, mask = subtracted.data, mask & on_any_plane(subtracted.mask)
         values = fill_with_sky(values, mask, noise=np.random.default_rng(int(self._origin, 16)))
         if ccd.dtype.kind in "iu":
@@ -121,7 +117,18 @@ class Exports:
         return values.astype(ccd.dtype)
 
 
+def _write_png(mask: np.ndarray, origin: str, path: Path) -> None:
+    from PIL import Image, PngImagePlugin
+
+    text = PngImagePlugin.PngInfo()
+    text.add_text(ORIGIN_CARD, origin)
+    with atomic_path(path) as temporary:
+        Image.fromarray(mask.view(np.uint8) * np.uint8(255)).save(temporary, pnginfo=text, compress_level=1)
+
+
 def _origin_of(path: Path) -> str | None:
+    from PIL import PngImagePlugin
+
     try:
         if path.suffix == ".png":
             with PngImagePlugin.PngImageFile(path) as picture:

@@ -21,7 +21,7 @@ from trailmask.batch._exports import Exports, region_path
 from trailmask.batch._options import FileResult, Options
 from trailmask.detect._network import model_files
 from trailmask.io._extensions import make_extensions, trails_in, users_plane
-from trailmask.io._fits_file import open_fits
+from trailmask.io._fits_file import decoding, open_fits
 from trailmask.io._frame_file import FrameFile, open_frame
 from trailmask.io._hdus import choose, science_indices
 from trailmask.io._header import ORIGIN_CARD, full_header, is_calibration, start_time, take_wcs
@@ -52,12 +52,14 @@ def mask_file(source: Path, output: Path, options: Options) -> FileResult:
     if is_other_format(source) and source.parent.name.lower() in _CALIBRATION_FOLDERS:
         return FileResult(source, output, "skipped", "calibration frame")
     with open_frame(source, [output] if separate and output.parent == source.parent else []) as frame:
-        indices = choose(frame.hdus, options.hdus)
-        header = full_header(frame.hdus, indices[0])
+        with decoding():
+            indices = choose(frame.hdus, options.hdus)
+            header = full_header(frame.hdus, indices[0])
         if is_calibration(header):
             return FileResult(source, output, "skipped", "calibration frame")
         corrections = {index: _correction(source, output, index, indices, options) for index in indices}
-        origin = _origin(frame, corrections, options)
+        with decoding():
+            origin = _origin(frame, corrections, options)
         earlier = _earlier_trails(frame, output, indices, origin) if not options.overwrite else None
         in_place = output == source or frame.mask_file is not None
         if earlier is None and output.exists() and not (options.overwrite or in_place):
@@ -96,7 +98,12 @@ def _search(ccd: FlaggedCCDData, correction: Path | None, options: Options) -> T
     if correction and options.corrections == "replace":
         return read_regions(correction, ccd).of_kind(options.kinds)
     return find_trails(
-        ccd, seeds=correction, kinds=options.kinds, model=options.model, threads=options.threads
+        ccd,
+        seeds=correction,
+        kinds=options.kinds,
+        model=options.model,
+        provider=options.provider,
+        threads=options.threads,
     )
 
 

@@ -29,6 +29,7 @@ class Options:
     corrections: str | None = None
     overwrite: bool = False
     model: Path | None = None
+    provider: str | None = None
     threads: int | None = None
     cutouts: bool = False
 
@@ -44,7 +45,7 @@ class Options:
             raise ValueError(f"Got corrections={self.corrections!r}; expected 'seed' or 'replace'.")
         if self.corrections or "regions" in self.exports:
             require("regions", "all")
-        Network(model_files(self.model)[0])
+        Network(model_files(self.model)[0], self.provider)
 
 
 @dataclass(frozen=True)

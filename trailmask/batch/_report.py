@@ -7,19 +7,18 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from html import escape
-from importlib import resources
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from trailmask._labels import KINDS
+from trailmask._page import has_title, write_page
 from trailmask.batch._cutouts import HEIGHT, WIDTH
 from trailmask.batch._journal import Journal
-from trailmask.io._atomic import atomic_path
 
-_TITLE = "<title>trailmask report</title>"
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_TITLE = "trailmask report"
 _BARS = 60
 _CHART_WIDTH, _CHART_HEIGHT = 900, 110
 
@@ -50,28 +49,15 @@ def write_report(journal: Journal, path: Path) -> None:
         },
     }
     frames.sort(key=lambda frame: (frame[1] != "failed", frame[1] == "skipped", -frame[2]))
-    style = resources.files(__package__).joinpath("report.css").read_text()
-    with (
-        atomic_path(path) as temporary,
-        temporary.open("w", encoding="utf-8", errors="backslashreplace") as page,
-    ):
-        page.write(
-            f'<!doctype html><html lang="en"><meta charset="utf-8">{_TITLE}'
-            '<meta name="viewport" content="width=device-width,initial-scale=1">'
-            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-            f'<style>{style}</style><h1>trailmask report</h1><ul class="figures">'
-        )
-        page.writelines(f"<li><b>{value}</b> {name}</li>" for name, value in figures.items())
-        page.write(f"</ul>{_chart([frame[3:] for frame in searched])}<h2>Frames, worst first</h2>")
-        page.write(
-            "<p>Each trail is laid straight and squeezed along its length, in the outline of its mask.</p>"
-        )
-        for key, *_ in frames:
-            page.writelines(_frame(journal[key]))
-        page.write("</html>")
+    head = (
+        f"{_chart([frame[3:] for frame in searched])}<h2>Frames, worst first</h2>"
+        "<p>Each trail is laid straight and squeezed along its length, in the outline of its mask.</p>"
+    )
+    write_page(path, _TITLE, figures, chain([head], *(_frame(journal, key) for key, *_ in frames)))
 
 
-def _frame(record: dict[str, Any]) -> Iterator[str]:
+def _frame(journal: Journal, key: Any) -> Iterator[str]:
+    record = journal[key]
     rows, unit = record.get("trails", []), escape(record.get("unit", ""))
     name = record["file"] + (f" [{record['hdu']}]" if record.get("hdu") else "")
     if "trails" not in record:
@@ -138,5 +124,4 @@ def _chart(frames: list[tuple[str, Counter]]) -> str:
 
 
 def is_report(path: Path) -> bool:
-    with path.open("rb") as page:
-        return _TITLE.encode() in page.read(200)
+    return has_title(path, _TITLE)

@@ -42,6 +42,7 @@ def mask_files(
     corrections: str | None = None,
     overwrite: bool = False,
     model: str | os.PathLike | None = None,
+    provider: str | None = None,
     threads: int | None = None,
 ) -> list[FileResult]:
     """Mask files and folders, as ``trailmask mask`` does.
@@ -55,8 +56,10 @@ def mask_files(
     executor : `concurrent.futures.Executor`, optional
         Where to run, such as a ``ProcessPoolExecutor`` or Dask's ``client.get_executor()``. Its workers
         must see the same files. By default the files are masked here, one after another.
-    recursive, hdus, kinds, bit, dq_bit, masks_only, exports, corrections, overwrite, model : optional
+    recursive, hdus, kinds, bit, dq_bit, masks_only, exports, corrections, overwrite : optional
         As the options of these names in :doc:`/command_line`.
+    model, provider : optional
+        As for `find_trails`.
     threads : int, optional
         For each file. The default is one on an executor, and otherwise one for each core.
 
@@ -68,7 +71,9 @@ def mask_files(
     inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     kinds, exports = ((names,) if isinstance(names, str) else tuple(names) for names in (kinds, exports))
     model = None if model is None else Path(model)
-    options = Options(hdus, kinds, bit, dq_bit, masks_only, exports, corrections, overwrite, model, threads)
+    options = Options(
+        hdus, kinds, bit, dq_bit, masks_only, exports, corrections, overwrite, model, provider, threads
+    )
     options.check()
     folder = None if output is None else Path(output)
     plan = plan_outputs([*map(Path, inputs)], folder, recursive=recursive, masks_only=masks_only)

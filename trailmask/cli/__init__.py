@@ -7,14 +7,14 @@ import sys
 from collections.abc import Sequence
 
 from trailmask import __version__
-from trailmask.cli import _demo, _evaluate, _mask, _stack, _train
+from trailmask.cli import _demo, _evaluate, _mask, _movers, _stack, _train
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("trailmask", description="Find and mask satellite trails.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (_demo, _mask, _stack, _evaluate, _train):
+    for command in (_demo, _mask, _stack, _movers, _evaluate, _train):
         name = command.__name__.rpartition("_")[2]
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)

@@ -13,8 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trailmask._extras import require
-from trailmask.cli._options import add_detector_options, hdu_key, words
+from trailmask.cli._options import add_detector_options, cluster_executor, hdu_key, words
 from trailmask.cli._printing import lines_of, printable
 
 
@@ -29,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--corrections", choices=["seed", "replace"], help="use each frame's DS9 region file")
     add_detector_options(parser)
+    parser.add_argument("--provider", metavar="NAME", help="of onnxruntime, such as cuda (default: cpu)")
 
     output = parser.add_argument_group("output")
     where = output.add_mutually_exclusive_group()
@@ -114,7 +114,17 @@ def _start(arguments: argparse.Namespace, stack: ExitStack) -> tuple[Any, Iterat
     from trailmask.batch._run import run_batch, run_on_all_cores
     from trailmask.batch._watch import watch
 
-    shared = ("kinds", "bit", "dq_bit", "masks_only", "corrections", "overwrite", "model", "threads")
+    shared = (
+        "kinds",
+        "bit",
+        "dq_bit",
+        "masks_only",
+        "corrections",
+        "overwrite",
+        "model",
+        "provider",
+        "threads",
+    )
     options = Options(
         hdus=arguments.hdu,
         exports=arguments.export,
@@ -137,8 +147,7 @@ def _start(arguments: argparse.Namespace, stack: ExitStack) -> tuple[Any, Iterat
             "found no frames" + ("" if arguments.recursive else "; --recursive looks in subfolders")
         )
     elif arguments.scheduler:
-        client = stack.enter_context(require("distributed", "all").Client(arguments.scheduler))
-        results = run_batch(plan.outputs, options, client.get_executor(pure=False))
+        results = run_batch(plan.outputs, options, cluster_executor(arguments.scheduler, stack))
     else:
         results = run_on_all_cores(plan.outputs, options)
     return plan, stack.enter_context(closing(results))

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
+
+from trailmask._extras import require
+from trailmask.io._names import frames_named
 
 
 def add_detector_options(parser: argparse.ArgumentParser) -> None:
@@ -11,8 +16,28 @@ def add_detector_options(parser: argparse.ArgumentParser) -> None:
     add_threads(parser)
 
 
+def add_series_inputs(parser: argparse.ArgumentParser) -> None:
+    files: dict = {"nargs": "+", "type": Path, "default": [], "metavar": "FILE_OR_FOLDER"}
+    parser.add_argument("inputs", help="the light frames", **files)
+    for kind in ("bias", "dark", "flat"):
+        parser.add_argument(f"--{kind}", help=f"{kind} frames, or a master", **files)
+
+
+def series_files(arguments: argparse.Namespace) -> tuple[list[Path], list[Path], list[Path], list[Path]]:
+    """The light, bias, dark and flat frames."""
+    lights, bias, darks, flats = (
+        frames_named(paths) for paths in (arguments.inputs, arguments.bias, arguments.dark, arguments.flat)
+    )
+    others = {path.resolve() for path in bias + darks + flats}
+    return [path for path in lights if path.resolve() not in others], bias, darks, flats
+
+
 def add_threads(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=positive, metavar="N", help="default: one for each core")
+
+
+def cluster_executor(address: str, stack: ExitStack) -> Any:
+    return stack.enter_context(require("distributed", "all").Client(address)).get_executor(pure=False)
 
 
 def positive(text: str) -> int:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trailmask.batch._options import FileResult
@@ -25,6 +26,17 @@ def lines_of(result: FileResult) -> Iterator[str]:
         found += f", {result.masked[index]:.2%} of pixels masked"
         notes = " (kept)" * (result.status == "kept") + f" ({result.message})" * bool(result.message)
         yield printable(f"{name}: {found if trails else 'no trails'}{notes}")
+
+
+def log_progress() -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("trailmask").setLevel(logging.INFO)
+
+
+def progress_bar(items: Iterable, **options: Any) -> Iterable:
+    from tqdm import tqdm
+
+    return tqdm(items, disable=None, leave=False, **options)
 
 
 def printable(text: str) -> str:

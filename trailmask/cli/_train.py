@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import logging
 from dataclasses import replace
 from pathlib import Path
 
 from trailmask._extras import require
 from trailmask.cli._options import add_threads, positive
+from trailmask.cli._printing import log_progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=int)
     parser.add_argument(
+        "--movers",
+        action="store_true",
+        help="train the mover networks instead, on --scenes series for --steps",
+    )
+    parser.add_argument(
         "--hold-out",
         nargs="*",
         metavar="SETUP",
@@ -44,6 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     for module in ("torch", "onnx"):
         require(module, "train")
+    log_progress()
+    if arguments.movers:
+        return _train_movers(arguments)
     from trailmask.detect._network import MODELS
     from trailmask.labelled._folder import labelled_frames, setups_in
     from trailmask.labelled._score import evaluate
@@ -73,8 +81,6 @@ def run(arguments: argparse.Namespace) -> int:
     )
     print(f"{len(names)} real frames to train on, {len(with_trails)} with trails")
 
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("trailmask").setLevel(logging.INFO)
     train(frames, arguments.output, plan, arguments.threads)
     for title, model in [("bundled", None), ("new", arguments.output)] if held_out else []:
         print(f"\nThe {title} networks, on the held-out setups:")
@@ -82,4 +88,17 @@ def run(arguments: argparse.Namespace) -> int:
             align=["<", *">>>>>"]
         )
     print(f"Use the new networks with --model {arguments.output}")
+    return 0
+
+
+def _train_movers(arguments: argparse.Namespace) -> int:
+    from trailmask.training._mover_run import SERIES, STEPS, check_mover_output, train_movers
+
+    if arguments.folder or arguments.fine_tune:
+        raise ValueError(
+            "--movers trains on simulated series; for your own, use 'trailmask movers --retrain'"
+        )
+    check_mover_output(arguments.output)
+    train_movers(arguments.output, arguments.scenes or SERIES, arguments.steps or STEPS, arguments.threads)
+    print(f"Use the new networks with trailmask movers --model {arguments.output}")
     return 0

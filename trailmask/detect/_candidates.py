@@ -44,9 +44,11 @@ def find_candidates(pyramid: Pyramid, network: Network, pool: Executor, unbinned
     for factor in factors:
         level = pyramid[factor]
         maps[factor] = network.probability(level.significance, pool)
-        for guess in tracks_in(maps[factor], level, tracks)[:_MOST_AT_A_LEVEL]:
+        guesses = tracks_in(maps[factor], level, tracks)[:_MOST_AT_A_LEVEL]
+        guesses = [guess for guess in guesses if not _is_known(guess, tracks)]
+        for guess, track in zip(guesses, pool.map(lambda guess: _fit_to_pixels(guess, pyramid), guesses)):
             if not _is_known(guess, tracks):
-                keep([_fit_to_pixels(guess, pyramid)])
+                keep([track])
     without_stars = quiet.result()
     tracks[:] = _beyond_stars(tracks, binned, without_stars)
     # A faint piece may be part of a longer trail, so only the bright ones are erased.

@@ -6,10 +6,12 @@ import cv2
 import numpy as np
 
 from trailmask._geometry import inside, length_of, points_at
+from trailmask._statistics import median, zeroed
 from trailmask.detect._curves import fit_curve
-from trailmask.detect._track import median, offsets, ridge_kernel, straighten, zeroed
+from trailmask.detect._track import offsets, ridge_kernel, straighten
 
 _DASH_SPAN = 14  # the longest gap between two dashes, in FWHM
+_NEAR_EDGE = 6
 _TRIM_ODDS = 10  # log-likelihood needed to give up a stretch that the network saw
 _EDGE_ODDS = 3.5  # log-likelihood by which an end inside the frame must beat one at its edge
 
@@ -54,6 +56,15 @@ def find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: boo
     if stop - start < 4:
         return None
     return points_at(line, np.linspace(along[start], along[stop - 1], len(points)))
+
+
+def from_edge_to_edge(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
+    """A line carried on to the frame's edges, if both of its ends are all but there already."""
+    length, steps = length_of(points), np.arange(-_NEAR_EDGE, _NEAR_EDGE + 1)
+    before, after = (inside(points_at(points, along), shape) for along in (-steps, length + steps))
+    if not (before[0] and after[0]) or before[-1] or after[-1]:
+        return None
+    return points_at(points, np.linspace(-steps[before][-1], length + steps[after][-1], len(points)))
 
 
 def _carried_on(points: np.ndarray, extra: float) -> np.ndarray:

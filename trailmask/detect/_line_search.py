@@ -10,11 +10,12 @@ from itertools import islice, product
 import cv2
 import numpy as np
 
-from trailmask._geometry import length_of
+from trailmask._geometry import distances_to_each, length_of
+from trailmask._statistics import scatter
 from trailmask.detect._prepare import Level
 from trailmask.detect._radon import line_sums
 from trailmask.detect._refine import refine
-from trailmask.detect._track import Track, scatter, straighten
+from trailmask.detect._track import Track, straighten
 
 LEAST_SNR = 6.5  # noise alone reaches this in about one frame in ten
 _PROPOSAL_SNR = 4.4
@@ -72,7 +73,7 @@ def faint_tracks(
     for track in known:
         _erase(image, level, track)
     shrink = _shrink_for(image.shape, _LONGEST_SIDE)
-    peaks = _best_lines(_binned(image, shrink), shrink, pool)
+    peaks = _apart_from(known, _best_lines(_binned(image, shrink), shrink, pool), level)
     guess = Track(np.empty((0, 2)), 2.0 * level.factor, level.factor)
     tracks, rival = _follow(peaks, level, image, image, guess, shrink, 4)
     return [replace(track, starless_snr=track.snr) for track in tracks], rival
@@ -85,9 +86,22 @@ def broad_tracks(level: Level, known: list[Track], pool: Executor) -> list[Track
         _erase(image, level, track)
     shrink = max(2, min(4, min(image.shape) // 64), _shrink_for(image.shape, _LONGEST_SIDE // 3))
     coarse = _binned(image, shrink)
-    peaks = _best_lines(coarse - cv2.blur(coarse, (13, 13)), shrink, pool)
+    peaks = _apart_from(known, _best_lines(coarse - cv2.blur(coarse, (13, 13)), shrink, pool), level)
     guess = Track(np.empty((0, 2)), 4.0 * level.factor, level.factor)
     return _follow(peaks, level, image, level.significance, guess, shrink, 1)[0]
+
+
+def _apart_from(known: list[Track], peaks: list[Peak], level: Level) -> list[Peak]:
+    """Without the lines that are only the wings of erased tracks."""
+    if not known or not peaks:
+        return peaks
+    probes = np.array([line for _, line in peaks]).swapaxes(1, 2) @ [[0.95, 0.5, 0.05], [0.05, 0.5, 0.95]]
+    distances = distances_to_each(
+        level.to_frame(probes.swapaxes(1, 2).reshape(-1, 2)), [one.points for one in known]
+    )
+    reaches = np.array([_erased_width(track) / 2 + 5 * level.factor for track in known])
+    beside = (distances < reaches[:, None]).reshape(len(known), -1, 3).all(axis=2).any(axis=0)
+    return [peak for peak, is_wing in zip(peaks, beside) if not is_wing]
 
 
 def _shrink_for(shape: tuple[int, ...], longest: int) -> int:
@@ -143,9 +157,11 @@ def _unexplained(peaks: list[Peak], image: np.ndarray) -> Iterator[Peak]:
 
 def _erase(image: np.ndarray, level: Level, track: Track) -> None:
     points = np.rint(level.from_frame(track.points)).astype(np.int32)
-    cv2.polylines(
-        image, [points], False, 0, round((2 if track.snr < 60 else 5) * track.fwhm / level.factor) + 1
-    )
+    cv2.polylines(image, [points], False, 0, round(_erased_width(track) / level.factor) + 1)
+
+
+def _erased_width(track: Track) -> float:
+    return (2 if track.snr < 60 else 5) * track.fwhm
 
 
 def _best_lines(image: np.ndarray, shrink: int, pool: Executor) -> list[Peak]:

@@ -18,6 +18,7 @@ TILE = 512
 OVERLAP = 32
 STRIDE = 2  # input pixels to one pixel of the probability map
 _SIZE_STEP = 32
+_CPU = "CPUExecutionProvider"
 
 
 def network_input(significance: np.ndarray) -> np.ndarray:
@@ -30,29 +31,41 @@ def model_files(model: str | os.PathLike | None) -> tuple[Path, Path]:
     return (path / SEGMENTER, path / VERIFIER) if path.is_dir() else (path, MODELS / VERIFIER)
 
 
-def load_session(path: str | os.PathLike) -> onnxruntime.InferenceSession:
+def load_session(path: str | os.PathLike, provider: str | None = None) -> onnxruntime.InferenceSession:
     """A session for an ONNX file, kept until the file changes."""
     path = Path(path).resolve()
-    return _session(path, path.stat().st_mtime_ns)
+    provider = _provider_named(provider or os.environ.get("TRAILMASK_PROVIDER") or _CPU)
+    return _session(path, provider, path.stat().st_mtime_ns)
+
+
+def _provider_named(name: str) -> str:
+    available = onnxruntime.get_available_providers()
+    for provider in available:
+        if name.lower() in (provider.lower(), provider.lower().removesuffix("executionprovider")):
+            return provider
+    raise ValueError(f"Got the provider {name!r}, but this onnxruntime has only {', '.join(available)}.")
 
 
 @lru_cache(maxsize=8)
-def _session(path: Path, _version: int) -> onnxruntime.InferenceSession:
+def _session(path: Path, provider: str, _version: int) -> onnxruntime.InferenceSession:
     # With no threads of its own a session survives a fork, and its results don't depend on their number.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(path, options, providers=list(dict.fromkeys([provider, _CPU])))
     except Exception as error:  # onnxruntime's errors have no base class of their own
         raise ValueError(f"{path} is not an ONNX model that onnxruntime can load: {error}") from error
+    if provider not in session.get_providers():  # onnxruntime would quietly fall back to the CPU
+        raise ValueError(f"onnxruntime could not start {provider}; its libraries or its device are missing.")
+    return session
 
 
 class Network:
     """A segmentation model that keeps the contract in the docs."""
 
-    def __init__(self, path: str | os.PathLike) -> None:
+    def __init__(self, path: str | os.PathLike, provider: str | None = None) -> None:
         self._path = path
-        self._session = load_session(self._path)
+        self._session = load_session(path, provider)
         inputs = self._session.get_inputs()
         shape = [size if isinstance(size, int) else None for size in inputs[0].shape]
         if (

@@ -50,14 +50,20 @@ def detect(
     verdicts = list(pool.map(lambda track: verifier.judge(*viewer.describe(track)), tracks))
     passed = accepted(tracks, np.array([score for score, _ in verdicts]), grey)
 
+    def measured(track: Track, score: float, kinds: np.ndarray) -> Trail | None:
+        profile = measure(track, pyramid, flashing=KINDS[kinds.argmax()] == "aircraft")
+        verdict: dict = {"score": score, "probabilities": dict(zip(KINDS, kinds.tolist()))}
+        return profile and replace(_trail(track, profile, grey.shape), **verdict)
+
+    # The user's word overrules the verifier's.
+    measuring = {
+        track: pool.submit(measured, track, *verdict)
+        for track, verdict, is_trail in zip(tracks, verdicts, passed)
+        if is_trail or track in seeded
+    }
     trails: list[Trail] = []
-    for track, (score, kinds), is_trail in zip(tracks, verdicts, passed):
-        # The user's word overrules the verifier's.
-        if not (is_trail or track in seeded) or not adds_something(track, trails, pyramid):
-            continue
-        if profile := measure(track, pyramid, flashing=KINDS[kinds.argmax()] == "aircraft"):
-            probabilities = dict(zip(KINDS, kinds.tolist()))
-            trail = replace(_trail(track, profile, grey.shape), score=score, probabilities=probabilities)
+    for track, future in measuring.items():
+        if (trail := future.result()) and adds_something(track, trails, pyramid):
             trails = [*without_parts(trails, trail), trail]
     return Detection(trails, limit.result(), [line for line, track in zip(seeds, seeded) if track is None])
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from scipy import ndimage, special
 
-from trailmask.detect._track import quantiles
+from trailmask._statistics import quantiles
 
 CELL = 32  # the side of a sky cell, in a level's own pixels
 _SKY_RANKS = np.linspace(0.25, 0.7, 12)

@@ -10,17 +10,9 @@ from scipy import ndimage, optimize
 
 from trailmask._geometry import normals_of, resample
 from trailmask._light import CrossSection
+from trailmask._statistics import median, quantiles, scatter, zeroed
 from trailmask.detect._prepare import Pyramid
-from trailmask.detect._track import (
-    Track,
-    mean_of_chunks,
-    median,
-    offsets,
-    quantiles,
-    scatter,
-    straighten,
-    zeroed,
-)
+from trailmask.detect._track import Track, mean_of_chunks, offsets, straighten
 
 # A mask reaches to where the trail falls below both of these.
 NOISE_SHARE = 0.25

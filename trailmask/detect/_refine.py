@@ -11,20 +11,11 @@ import cv2
 import numpy as np
 
 from trailmask._geometry import length_of, normals_of, points_at
+from trailmask._statistics import median, scatter, zeroed
 from trailmask.detect._curves import fit_curve
-from trailmask.detect._ends import find_ends
+from trailmask.detect._ends import find_ends, from_edge_to_edge
 from trailmask.detect._prepare import Level
-from trailmask.detect._track import (
-    NARROWEST,
-    Track,
-    mean_of_chunks,
-    median,
-    offsets,
-    ridge_kernel,
-    scatter,
-    straighten,
-    zeroed,
-)
+from trailmask.detect._track import NARROWEST, Track, mean_of_chunks, offsets, ridge_kernel, straighten
 
 _FEW_SAMPLES = 320
 _AMPLE_SNR = 45
@@ -45,7 +36,8 @@ def refine(track: Track, level: Level, image: np.ndarray, *, slack: float, keep_
     for _ in range(5):
         before, guess = length_of(points), fwhm
         points, fwhm = centre(image, points, fwhm, slack, stride)
-        if (stretch := find_ends(image, points, fwhm, keep_ends)) is None:
+        stretch = from_edge_to_edge(points, image.shape) if stride > 1 else None
+        if stretch is None and (stretch := find_ends(image, points, fwhm, keep_ends)) is None:
             return None
         points = stretch
         if abs(length_of(points) - before) < 0.04 * before + 2 and 0.6 < fwhm / guess < 1.7:

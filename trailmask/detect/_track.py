@@ -10,6 +10,7 @@ import numpy as np
 
 from trailmask._geometry import length_of, normals_of, points_at
 from trailmask._pixels import MAX_SIDE
+from trailmask._statistics import zeroed
 
 NARROWEST = 1.4  # the least FWHM that is fitted, in a level's own pixels
 
@@ -75,40 +76,3 @@ def mean_of_chunks(strip: np.ndarray, count: int) -> np.ndarray:
     sums = cv2.resize(zeroed(strip), size, interpolation=cv2.INTER_AREA)
     shares = cv2.resize((strip == strip).astype(np.float32), size, interpolation=cv2.INTER_AREA)
     return sums / np.where(shares > 0.2, shares, np.nan)
-
-
-def zeroed(values: np.ndarray) -> np.ndarray:
-    """A copy with 0 for NaN: several times faster than `numpy.nan_to_num`."""
-    result = values.copy()
-    result[values != values] = 0
-    return result
-
-
-def quantiles(values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Quantiles of the last axis, ignoring NaN: many times faster than `numpy.nanquantile`."""
-    ordered = np.sort(values, axis=-1)
-    rows = ordered.reshape(-1, ordered.shape[-1])
-    result = rows[:, (ranks * rows.shape[1]).astype(int)]
-    if len(gaps := np.flatnonzero(np.isnan(rows[:, -1]))):
-        count = rows.shape[1] - np.isnan(rows[gaps]).sum(axis=1, keepdims=True)
-        result[gaps] = rows[gaps[:, None], (ranks * count).astype(int)]
-    return result.reshape(*ordered.shape[:-1], len(ranks))
-
-
-def median(values: np.ndarray) -> np.ndarray:
-    if values.ndim == 1 and (count := np.count_nonzero(values == values)):
-        ordered = np.sort(values)
-        return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
-    middles = quantiles(values, np.array([0.4999, 0.5]))
-    return (middles[..., 0] + middles[..., 1]) / 2
-
-
-def scatter(values: np.ndarray) -> float:
-    """A robust standard deviation, ignoring NaN."""
-    values = values[~np.isnan(values)]
-    if len(values) < 2:
-        return 0.0
-    deviations = np.abs(values - median(values))
-    limit = 3 * 1.4826 * median(deviations)
-    near = deviations[deviations <= limit].astype(float)
-    return float(np.square(near).sum() / len(near)) ** 0.5 / 0.9866

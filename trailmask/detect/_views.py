@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 
 from trailmask._geometry import distances_to_edge, inside, normals_of, points_at, resample
+from trailmask._statistics import median, quantiles, scatter, zeroed
 from trailmask.detect._candidates import Candidates
 from trailmask.detect._network import STRIDE
 from trailmask.detect._prepare import Pyramid
-from trailmask.detect._track import Track, median, quantiles, scatter, straighten, zeroed
+from trailmask.detect._track import Track, straighten
 
 ALONG, ACROSS, CHANNELS, VIEWS, NUMBERS = 96, 32, 4, 3, 29
 _TRIMMED, _EQUAL = np.linspace(0.1, 0.8, 8), np.full(8, 1 / 8, np.float32)

@@ -11,6 +11,7 @@ from astropy import units as u
 from astropy.nddata import CCDData
 
 from trailmask.hooks._combine import combine
+from trailmask.io._header import STACK_CARD, exposure_of, is_calibration
 from trailmask.io._read import read
 
 _SAME_EXPOSURE = 0.05  # darks within this share of a frame's exposure need no scaling
@@ -20,7 +21,7 @@ class Calibration:
     """Master frames, each the median of its files. Any of the three may be missing."""
 
     def __init__(
-        self, bias: Sequence[Path], darks: Sequence[Path], flats: Sequence[Path], threads: int | None
+        self, bias: Sequence[Path], darks: Sequence[Path], flats: Sequence[Path], *, threads: int | None
     ) -> None:
         self._threads = threads
         self.bias = self.dark = self.flat = None
@@ -28,6 +29,12 @@ class Calibration:
         self._dark_exposure = _common_exposure(darks)
         self.dark = self._master(darks)
         self.flat = self._master(flats, is_flat=True)
+
+    def load(self, path: Path) -> CCDData:
+        """A file's frame, calibrated if it is a light."""
+        ccd = read(path)
+        ccd.uncertainty = None  # resampling would make it wrong; a stack's comes from the frames' scatter
+        return ccd if is_calibration(ccd.meta) or STACK_CARD in ccd.meta else self(ccd)
 
     def __call__(self, ccd: CCDData, *, is_flat: bool = False) -> CCDData:
         """A calibrated float32 copy of a frame."""
@@ -38,12 +45,12 @@ class Calibration:
         if self.bias is not None:
             ccd = ccdproc.subtract_bias(ccd, _in_unit(self.bias, ccd), add_keyword=None)
         if self.dark is not None:
-            ratio = (exposure_of(ccd) or np.nan) / (self._dark_exposure or np.nan)
+            ratio = (exposure_of(ccd.meta) or np.nan) / (self._dark_exposure or np.nan)
             scale = abs(ratio - 1) > _SAME_EXPOSURE
             # With no bias the darks are all there is to take a flat's offset off, and their current is small.
             if scale and self.bias is None and not is_flat:
                 raise ValueError(
-                    f"its exposure is {exposure_of(ccd):g} s and the darks' {self._dark_exposure:g} s; "
+                    f"its exposure is {exposure_of(ccd.meta):g} s and the darks' {self._dark_exposure:g} s; "
                     "give bias frames too, so that the darks can be scaled"
                 )
             times = {"data_exposure": (ratio if scale else 1) * u.s, "dark_exposure": 1 * u.s}
@@ -78,13 +85,8 @@ class Calibration:
         )
 
 
-def exposure_of(ccd: CCDData) -> float | None:
-    values = (ccd.meta.get(card) for card in ("EXPTIME", "EXPOSURE", "EXP_TIME"))
-    return next((float(value) for value in values if value not in (None, "")), None)
-
-
 def _common_exposure(darks: Sequence[Path]) -> float | None:
-    exposures = [exposure for path in darks if (exposure := exposure_of(read(path)))]
+    exposures = [exposure for path in darks if (exposure := exposure_of(read(path).meta))]
     if exposures and max(exposures) > (1 + _SAME_EXPOSURE) * min(exposures):
         raise ValueError(
             f"the darks' exposures run from {min(exposures):g} to {max(exposures):g} s; give one set"

@@ -55,6 +55,17 @@ class FitsFile:
 
 
 @contextmanager
+def decoding() -> Iterator[None]:
+    """astropy parses cards and pixels only when they are used, and then fails in ways of its own."""
+    try:
+        yield
+    except (ValueError, OSError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        raise ValueError(f"the file is corrupt ({type(error).__name__}: {error})") from error
+
+
+@contextmanager
 def open_fits(path: Path) -> Iterator[FitsFile]:
     """Open a whole FITS file, or raise a ValueError that says what is wrong with it."""
     with ExitStack() as stack:
@@ -65,7 +76,9 @@ def open_fits(path: Path) -> Iterator[FitsFile]:
             packed, stream = wrapper(stream, "rb"), stack.enter_context(tempfile.TemporaryFile())
             try:
                 shutil.copyfileobj(packed, stream, _CHUNK)
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            except (EOFError, zlib.error, OSError) as error:
+                if getattr(error, "errno", None):  # the disk's fault, not the file's
+                    raise
                 raise ValueError(f"the file is truncated or corrupt: {error}") from error
             stream.seek(0)
         if (start := stream.read(6)) != b"SIMPLE":

@@ -20,7 +20,6 @@ from trailmask.io._extensions import REWRITTEN_NAMES
 from trailmask.io._fits_file import FitsFile, open_fits
 from trailmask.io._hdus import companion
 from trailmask.io._names import MASK_SUFFIX, is_mask_file, is_other_format
-from trailmask.io._other_formats import read_other_format
 
 DEFAULT_FOLDER = "masked"
 
@@ -75,6 +74,8 @@ def open_frame(path: Path, mask_files: list[Path] | None = None) -> Iterator[Fra
             ]
             mask_files = [folder / (path.name + MASK_SUFFIX) for folder in folders]
         if is_other_format(path):
+            from trailmask.io._other_formats import read_other_format  # its libraries are slow to import
+
             frame = FrameFile(path, fits.HDUList([read_other_format(path)]), None)
         else:
             stored = stack.enter_context(open_fits(path))

@@ -6,11 +6,13 @@ import re
 import warnings
 from typing import Any
 
+import numpy as np
 from astropy import units as u
 from astropy.io import fits
 from astropy.wcs import WCS
 
 ORIGIN_CARD = "TRAILSRC"
+STACK_CARD = "TRAILSTK"
 _TYPE_CARDS = ("IMAGETYP", "IMAGETYPE", "OBSTYPE", "FRAME", "FRAMETYP", "IMGTYPE", "EXPTYPE")
 _CALIBRATION = re.compile("bias|zero|offset|dark|flat", re.IGNORECASE)
 _UNIT_WORDS = {
@@ -24,6 +26,8 @@ _WCS_CARDS = re.compile(
     # A plate solution that is left in part crashes wcslib.
     r"|AMD[XY]\d+|PPO\d|CNPIX\d|PLT(RA|DEC)[A-Z]+|[XY]PIXELSZ"
 )
+_NUMERIC_CARDS = re.compile(r"(CRVAL|CRPIX|CDELT|CROTA)\d|(CD|PC|PV|[AB]P?_?)\d+_\d+|EQUINOX")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _LATER_AXES = re.compile(r"WCSAXES|C[A-Z]{4}[3-9]|(CD|PC)0*([3-9]_?\d+|\d_?0*[3-9])")
 _STORAGE_CARDS = (
     "BSCALE",
@@ -80,17 +84,32 @@ def take_wcs(header: fits.Header, hdus: fits.HDUList, ndim: int) -> WCS | None:
         return None
     try:
         flat = fits.Header([card for card in header.cards if not _LATER_AXES.fullmatch(card.keyword)])
+        for card in flat.cards:
+            # wcslib passes over numbers in quotes, which some pipelines write, and puts the frame at (0, 0).
+            if (
+                _NUMERIC_CARDS.fullmatch(card.keyword)
+                and isinstance(card.value, str)
+                and _NUMBER.fullmatch(card.value.strip())
+            ):
+                flat[card.keyword] = float(card.value)
         wcs = WCS(flat, hdus)
         if ndim == 3 and not wcs.has_distortion:
             wcs = wcs.sub([1, 2, 0])
     except (ValueError, KeyError, MemoryError) as error:
         warnings.warn(f"The header's WCS can't be used: {error}", stacklevel=4)
         return None
-    if not wcs.has_celestial:
+    if not places_the_frame(wcs):
         return None
     for key in {key for key in header if _WCS_CARDS.fullmatch(key)}:
         header.remove(key, remove_all=True)
     return wcs
+
+
+def places_the_frame(wcs: Any) -> bool:
+    """Whether a WCS is celestial, and more than wcslib's default of a degree to a pixel."""
+    if not getattr(wcs, "has_celestial", False):
+        return False
+    return not np.array_equal(wcs.celestial.pixel_scale_matrix, np.eye(2))
 
 
 def is_calibration(header: Any) -> bool:
@@ -99,9 +118,29 @@ def is_calibration(header: Any) -> bool:
     return any(_CALIBRATION.search(str(header[cards[card]])) for card in _TYPE_CARDS if card in cards)
 
 
+def exposure_of(header: Any) -> float | None:
+    values = (header.get(card) for card in ("EXPTIME", "EXPOSURE", "EXP_TIME"))
+    return next((float(value) for value in values if value not in (None, "")), None)
+
+
+def beyond_data_section(header: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+    """The overscan of a frame that is still untrimmed, or None."""
+    section = str(header.get("TRIMSEC") or header.get("DATASEC")).replace(" ", "")
+    if not (match := re.fullmatch(r"\[(\d+):(\d+),(\d+):(\d+)\]", section)) or len(shape) != 2:
+        return None
+    left, right, top, bottom = map(int, match.groups())
+    if not (0 < left < right <= shape[1] and 0 < top < bottom <= shape[0]):
+        return None
+    beyond = np.ones(shape, bool)
+    beyond[top - 1 : bottom, left - 1 : right] = False
+    # A much smaller section is one amplifier's.
+    return beyond if 0 < beyond.mean() < 0.3 else None
+
+
 def start_time(header: fits.Header) -> str:
     """When the exposure began, in ISO format, or "" if the header doesn't say plainly."""
     date = str(header.get("DATE-OBS") or header.get("DATE-LOC") or "").strip()
+    date = re.sub(r"(?<=\d) +(?=\d)", "T", date)
     clocks = (str(header.get(card, "")).strip() for card in ("TIME-OBS", "UTC-OBS", "UT"))
     date = date if "T" in date else f"{date}T{next(filter(None, clocks), '')}"
     return date if re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d+)?)?Z?", date) else ""

@@ -17,6 +17,7 @@ from trailmask._ccddata import PLANES, FlaggedCCDData
 from trailmask._pixels import on_every_plane
 from trailmask._trails import Trails
 from trailmask.io._extensions import own_extension, stored_plane, trails_in
+from trailmask.io._fits_file import decoding
 from trailmask.io._frame_file import open_frame
 from trailmask.io._hdus import HduKey, choose, companion, squeezed
 from trailmask.io._header import full_header, take_wcs, unit_of
@@ -50,7 +51,7 @@ def read(path: str | os.PathLike, hdu: HduKey | None = None, *, unit: Any = None
     ValueError
         If the file is damaged or has no such image. The message names the file and the cause.
     """
-    with _naming(path), open_frame(Path(path)) as file:
+    with _naming(path), open_frame(Path(path)) as file, decoding():
         index = choose(file.hdus, None if hdu is None else [hdu])[0]
         ccd = read_image(file.hdus, index, stored_plane(file.hdus, "MASK", index), unit)
         _add_uncertainty(ccd, file.hdus, index)
@@ -78,7 +79,7 @@ def read_trails(path: str | os.PathLike, hdu: HduKey | None = None) -> Trails:
     -------
     `Trails`
     """
-    with _naming(path), open_frame(Path(path)) as file:
+    with _naming(path), open_frame(Path(path)) as file, decoding():
         index = choose(file.hdus, None if hdu is None else [hdu])[0]
         if (table := own_extension(file.hdus, "TRAILS", index)) is None:
             raise ValueError("it has no TRAILS extension; run 'trailmask mask' on it first")

@@ -20,15 +20,15 @@ def add_noise(canvas: Canvas, level: float = 1.0) -> None:
     canvas.image += level * noise * np.sqrt(np.maximum(1 + canvas.image / canvas.log_uniform(20, 500), 0.15))
 
 
-def add_cosmic_rays(canvas: Canvas) -> None:
+def add_cosmic_rays(canvas: Canvas, most: int = 400) -> None:
     """Hot pixels and particle tracks, which the optics never blurred."""
     rng = canvas.rng
     hits = np.zeros(canvas.shape, np.float32)
-    count = canvas.count(5, 3000)
+    count = canvas.count(5, 8 * most)
     hits[rng.integers(canvas.shape[0], size=count), rng.integers(canvas.shape[1], size=count)] = np.exp(
         rng.uniform(1, 5.5, count)
     )
-    for _ in range(canvas.count(1, 400)):
+    for _ in range(canvas.count(1, most)):
         start = canvas.place()
         stop = start + min(2 + 2.5 * rng.pareto(1.6), 25) * heading(canvas.angle())
         cv2.line(hits, start.astype(int), stop.astype(int), canvas.log_uniform(8, 300))

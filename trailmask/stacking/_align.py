@@ -40,9 +40,9 @@ class _Polynomial:
         self._coefficients = np.linalg.lstsq(self._terms(source), target)[0]
 
     def _terms(self, points: np.ndarray) -> np.ndarray:
-        orders = np.add.outer(*[np.arange(self._degree + 1)] * 2).ravel()
-        x, y = ((points - self._centre) / self._scale).T
-        return polynomial.polyvander2d(x, y, [self._degree] * 2)[:, orders <= self._degree]
+        orders = np.add.outer(*[np.arange(self._degree + 1)] * 2)
+        x, y = polynomial.polyvander(((points - self._centre) / self._scale).T, self._degree)
+        return (x[:, :, None] * y[:, None])[:, orders <= self._degree]
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return self._terms(points) @ self._coefficients
@@ -64,7 +64,10 @@ class Alignment:
         """Float32 planes on the reference's grid, with their flux kept and NaN outside the frame."""
         rows, columns = self.shape
         x, y = ((np.arange(-1, size // _GRID_STEP + 2) + 0.5) * _GRID_STEP - 0.5 for size in (columns, rows))
-        coarse = self.to_frame(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)).reshape(len(y), len(x), 2)
+        mesh = np.stack(np.meshgrid(x, y), axis=-1)
+        coarse = self.to_frame(mesh.reshape(-1, 2)).reshape(mesh.shape)
+        if planes.shape[1:] == self.shape and np.abs(coarse - mesh).max() < 1e-3:
+            return planes
         grid = cv2.resize(coarse.astype(np.float32), None, fx=_GRID_STEP, fy=_GRID_STEP)
         grid = grid[_GRID_STEP:, _GRID_STEP:][:rows, :columns]
         warped = np.array(
@@ -139,6 +142,11 @@ def align(frame: Field, reference: Field) -> Alignment:
         if refined := _refined(lambda points, m=mirror, t=transform: t(points * m), frame, reference):  # type: ignore[misc]
             return refined
     raise ValueError("its stars don't match the reference frame's")
+
+
+def unmoved(shape: tuple[int, int]) -> Alignment:
+    corners = np.array([[0, 0], [0, 1], [1, 0]]) * float(max(shape))
+    return Alignment(corners, corners, 1, shape)
 
 
 def _by_wcs(frame: Field, reference: Field) -> Alignment | None:

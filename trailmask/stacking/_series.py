@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from trailmask._geometry import share_near
+from trailmask._statistics import median, quantiles, scatter
 from trailmask._trail import Trail
 from trailmask._trails import Trails
-from trailmask.detect._track import median, offsets, quantiles, ridge_kernel, scatter, straighten
+from trailmask.detect._track import offsets, ridge_kernel, straighten
 from trailmask.stacking._layers import Layer
 from trailmask.stacking._sky import measure_skies
 

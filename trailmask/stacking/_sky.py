@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from trailmask.detect._track import median, scatter
+from trailmask._statistics import median, scatter
 from trailmask.stacking._clip import statistic
 from trailmask.stacking._layers import Layer
 

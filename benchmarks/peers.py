@@ -1,0 +1,54 @@
+"""acstools' two trail finders with their defaults, behind the interface of `trailmask.find_trails`."""
+
+import logging
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+from acstools import findsat_mrt as mrt_module
+from acstools import satdet as satdet_module
+from astropy.io import fits
+from astropy.nddata import block_reduce
+from measuring import best_times
+from skies import light, recorded
+
+import trailmask
+from trailmask._pixels import grey_pixels
+
+logging.getLogger("findsat_mrt").setLevel(logging.ERROR)
+_SATDET_WIDTH = 20  # its lines have none; this is twice the padding of its own masks
+
+
+def satdet(data):
+    """It reads files only."""
+    grey = np.nan_to_num(grey_pixels(data))
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        fits.HDUList([fits.PrimaryHDU(), fits.ImageHDU(grey)]).writeto(path := Path(folder) / "a.fits")
+        results, _ = satdet_module.detsat(str(path), chips=[1], n_processes=1, verbose=False)
+    lines = [line for lines in results.values() for line in lines]
+    return trailmask.Trails([trailmask.Trail(line, _SATDET_WIDTH, grey.shape) for line in lines], grey.shape)
+
+
+def findsat_mrt(data):
+    """Binned by 2 and with the sky taken off, as its documentation advises."""
+    grey = grey_pixels(data)
+    binned = block_reduce(grey - np.nanmedian(grey), 2)
+    with warnings.catch_warnings(action="ignore"):
+        finder = mrt_module.TrailFinder(binned, processes=2, save_catalog=False, save_diagnostic=False)
+        finder.run_all()
+    rows = [row for row in finder.source_list or () if row["status"] == 2]
+    trails = [
+        trailmask.Trail(2 * np.array(row["endpoints"]) + 0.5, max(2 * row["width"], 2), grey.shape)
+        for row in rows
+    ]
+    return trailmask.Trails(trails, grey.shape)
+
+
+def speed(options):
+    data = recorded(light((2048, 2048), options.seed))
+    finders = {"trailmask": trailmask.find_trails, "acstools.satdet": satdet}
+    times = best_times({name: lambda find=find: find(data) for name, find in finders.items()})
+    times |= best_times({"acstools.findsat_mrt": lambda: findsat_mrt(data)}, rounds=1)
+    for name, time in times.items():
+        print(f"2048 x 2048, {name:22} {time:7.3f} s {time / times['trailmask']:6.1f} times")
