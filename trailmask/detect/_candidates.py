@@ -66,7 +66,7 @@ def _beyond_stars(tracks: list[Track], level: Level, without_stars: np.ndarray) 
     for track in tracks:
         if track.snr <= _STAR_CHAIN_SNR and track.length >= 150:
             snr = line_snr(without_stars, level.from_frame(track.points), track.fwhm_at(level.factor))
-            if snr < 0.75 * LEAST_SNR:
+            if snr < 0.85 * LEAST_SNR:
                 continue
             track = replace(track, starless_snr=snr)
         kept.append(track)

@@ -101,7 +101,7 @@ def _apart_from(known: list[Track], peaks: list[Peak], level: Level) -> list[Pea
     )
     reaches = np.array([_erased_width(track) / 2 + 5 * level.factor for track in known])
     beside = (distances < reaches[:, None]).reshape(len(known), -1, 3).all(axis=2).any(axis=0)
-    return [peak for peak, is_wing in zip(peaks, beside) if not is_wing]
+    return [peak for peak, is_wing in zip(peaks, np.ravel(beside)) if not is_wing]
 
 
 def _shrink_for(shape: tuple[int, ...], longest: int) -> int:

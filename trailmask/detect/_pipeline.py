@@ -17,7 +17,7 @@ from trailmask.detect._prepare import Pyramid
 from trailmask.detect._profile import Profile, measure
 from trailmask.detect._refine import line_height, refine
 from trailmask.detect._seeded import seeded_tracks
-from trailmask.detect._selection import accepted, adds_something, without_parts
+from trailmask.detect._selection import accepted, adds_something, is_a_slope, without_parts
 from trailmask.detect._track import Track
 from trailmask.detect._verifier import Verifier
 from trailmask.detect._views import Viewer
@@ -53,7 +53,7 @@ def detect(
     def measured(track: Track, score: float, kinds: np.ndarray) -> Trail | None:
         profile = measure(track, pyramid, flashing=KINDS[kinds.argmax()] == "aircraft")
         verdict: dict = {"score": score, "probabilities": dict(zip(KINDS, kinds.tolist()))}
-        return profile and replace(_trail(track, profile, grey.shape), **verdict)
+        return replace(_trail(track, profile, grey.shape), **verdict) if profile else None
 
     # The user's word overrules the verifier's.
     measuring = {
@@ -63,7 +63,12 @@ def detect(
     }
     trails: list[Trail] = []
     for track, future in measuring.items():
-        if (trail := future.result()) and adds_something(track, trails, pyramid):
+        trail = future.result()
+        if (
+            trail
+            and (track in seeded or not is_a_slope(track, trail))
+            and adds_something(track, trails, pyramid)
+        ):
             trails = [*without_parts(trails, trail), trail]
     return Detection(trails, limit.result(), [line for line, track in zip(seeds, seeded) if track is None])
 

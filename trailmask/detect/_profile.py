@@ -79,6 +79,7 @@ def measure(track: Track, pyramid: Pyramid, *, flashing: bool = False) -> Profil
     heights = ndimage.maximum_filter1d(light, 3) / max(float(median(light)), light_error * len(light) ** 0.5)
     least = max(1, flashes / noise / peak) if flashing else 1
     extra = section.reach(floor / peak / np.maximum(heights / 1.5, least)) - reach
+    extra = extra + _strays(chunks, across, section, min(left, right))
     reaches = np.clip(_MARGIN * (left + right) / 2 + extra, 1.0, max(cap, (left + right) / 2))
     points = track.points + (centre + (right - left) / 2) * normals_of(track.points)
     capped = bool(reach + extra.max() > cap)
@@ -169,6 +170,18 @@ def _other_lights(across: np.ndarray, excess: np.ndarray, floor: float, track: T
     near = max(track.span, 2 * track.fwhm, 8)
     lights = [across[runs == run] for run in range(1, count + 1)]
     return max((light.max() + track.fwhm / 3 for light in lights if np.abs(light).min() <= near), default=0.0)
+
+
+def _strays(chunks: np.ndarray, across: np.ndarray, section: CrossSection, reach: float) -> np.ndarray:
+    """How far the ridge clearly lies from the fitted line in each chunk, as at a step between two trails."""
+    steady = ndimage.median_filter(zeroed(chunks), (5, 1), mode="mirror")
+    shifts = across[np.abs(across) <= reach + 2]
+    kernels = section(across - shifts[:, None])
+    heights = steady @ (kernels / kernels.sum(axis=1, keepdims=True)).T.astype(np.float32)
+    best, middle = heights.max(axis=1), heights[:, np.abs(shifts).argmin()]
+    noise = scatter(steady[:, np.abs(across) > _FLANK * across[-1]])
+    clear = (best > 2 * middle) & (best > 0.4 * median(best)) & (best - middle > 3 * noise)
+    return ndimage.maximum_filter1d(np.abs(shifts[heights.argmax(axis=1)]) * clear, 3)
 
 
 def _light_curve(

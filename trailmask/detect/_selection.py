@@ -18,7 +18,7 @@ from trailmask.detect._prepare import Pyramid
 from trailmask.detect._refine import line_snr
 from trailmask.detect._track import Track, offsets
 
-ACCEPTED = 0.5
+_SHORT = 150
 _LEAST_TWINS = 4
 _EXTENSION_SNR = 4.0
 
@@ -34,19 +34,31 @@ def accepted(tracks: list[Track], scores: np.ndarray, grey: np.ndarray) -> list[
 
 
 def _least_score(track: Track, shape: tuple[int, ...]) -> float:
-    """Frames hold many short lookalikes, and few that run from edge to edge."""
-    ends = track.points[[0, -1]]
-    crosses = distances_to_edge(ends, shape).max() < 10
-    return 0.75 if track.length < 150 else 0.25 if crosses and track.length > 800 else ACCEPTED
+    """Frames hold many short lookalikes, and weak ones near the axes, but few that run from edge to edge."""
+    if _is_weak(track) and (drift := np.ptp(track.points, axis=0).min()) < 0.04 * track.length:
+        return np.inf if drift < track.fwhm else 0.9
+    if track.length > 800 and distances_to_edge(track.points[[0, -1]], shape).max() < 10:
+        return 0.25
+    if track.length > 100 and track.snr > 50:
+        return 0.45
+    return 0.6 if track.length > _SHORT else 0.7 if track.snr > 10 else 0.9
+
+
+def _is_weak(track: Track) -> bool:
+    """Long, and seen only in the sum."""
+    return track.length > _SHORT and track.snr < 15
+
+
+def is_a_slope(track: Track, trail: Trail) -> bool:
+    """Whether a weak ridge turned out to be the shoulder of something far wider, such as a vignette."""
+    return _is_weak(track) and trail.fwhm > 3.5 * track.fwhm
 
 
 def _is_trailed_star(chord: np.ndarray, chords: np.ndarray, scores: np.ndarray) -> bool:
     """Whether many candidates have this one's length and direction, and most of them are no trails."""
     difference = np.minimum(np.hypot(*(chords - chord).T), np.hypot(*(chords + chord).T))
     twins = difference < 0.12 * np.hypot(*chord) + 2
-    return bool(
-        twins.sum() > _LEAST_TWINS and np.mean(scores[twins] < ACCEPTED) > 0.6 and np.hypot(*chord) < 300
-    )
+    return bool(twins.sum() > _LEAST_TWINS and np.mean(scores[twins] < 0.5) > 0.6 and np.hypot(*chord) < 300)
 
 
 def _flanks_bad_pixels(track: Track, grey: np.ndarray) -> bool:
@@ -61,9 +73,12 @@ def adds_something(track: Track, trails: list[Trail], pyramid: Pyramid) -> bool:
     """Whether a track has light of its own, beyond the stronger trails that it overlaps."""
     probes = probes_on(track.points)
     reaches = (np.array([trail.width for trail in trails]) + track.fwhm) / 2
-    covered = (distances_to_each(probes, [trail.points for trail in trails]) <= reaches[:, None]).any(axis=0)
+    near = distances_to_each(probes, [trail.points for trail in trails]) <= reaches[:, None]
+    covered = near.any(axis=0)
     if not 0.25 < covered.mean() <= 0.85:
         return bool(covered.mean() <= 0.25)
+    if track.fwhm > 5 * trails[near.sum(axis=1).argmax()].fwhm:  # the stronger trail, blurred
+        return False
     level = pyramid[2]
     free = np.flatnonzero(~covered)
     runs = [level.from_frame(probes[run]) for run in np.split(free, np.flatnonzero(np.diff(free) > 1) + 1)]
