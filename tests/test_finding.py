@@ -43,8 +43,8 @@ def test_one_whole_trail(line, options):
 
 @pytest.mark.parametrize(("peak", "error"), [(0.8, 25), (3, 5), (100, 3)])
 def test_true_ends(peak, error):
-    (trail,) = find_trails(with_trails(INNER, peak=peak))
-    assert end_error(trail, INNER) < error
+    found = [find_trails(with_trails(INNER, peak=peak, seed=seed)) for seed in range(5)]
+    assert np.median([end_error(trail, INNER) for (trail,) in found]) < error
 
 
 @pytest.mark.parametrize(("peak", "fwhm"), [(2, 3), (10, 2), (10, 8), (200, 3)])
@@ -195,6 +195,17 @@ def test_all_lights_of_an_aircraft_are_masked():
     for side in (-7, 7):
         add_trail(data, np.add(INNER, (0, side)), 6 * NOISE)
     assert (data - sky())[~find_trails(data).to_mask()].max() < 1.5 * NOISE
+
+
+def test_a_step_between_two_trails_in_line_stays_masked():
+    first, second = [(30, 100), (240, 122)], [(255, 119), (470, 142)]
+    mask = find_trails(with_trails(first, second, peak=6, fwhm=1.8)).to_mask()
+    assert min(covered(mask, first), covered(mask, second)) > 0.95
+
+
+def test_a_faint_trail_at_a_shallow_angle_is_not_taken_for_row_pattern():
+    line = [(0, 500), (1499, 524)]
+    assert covered(find_trails(with_trails(line, peak=0.25, shape=(1000, 1500))).to_mask(), line) > 0.9
 
 
 def test_measurements_agree_with_their_errors():

@@ -61,11 +61,8 @@ def test_scale_and_offset_change_only_the_brightness(seed):
     for scale in (1e-12, 1 / 65535, 3.7, 1e9):
         found = trailmask.find_trails((data.astype(float) + rng.uniform(-2000, 2000)) * scale)
         assert [one.kind for one in found] == [one.kind for one in trails]
-        # Rounding breaks the ties of 8-bit values, which a faint trail's fit can feel.
-        np.testing.assert_allclose(numbers(found)[:, :5], numbers(trails)[:, :5], rtol=0.03)
-        for one, other in zip(found, trails):
-            assert abs(one.flux / scale - other.flux) < other.flux_err
-        assert np.count_nonzero(found.to_mask() != trails.to_mask()) < 0.02 * trails.to_mask().sum()
+        np.testing.assert_allclose(numbers(found) / [1, 1, 1, 1, 1, scale], numbers(trails), rtol=0.02)
+        assert np.count_nonzero(found.to_mask() != trails.to_mask()) < 0.01 * trails.to_mask().sum()
 
 
 @pytest.mark.parametrize(

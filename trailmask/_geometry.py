@@ -40,7 +40,12 @@ def points_at(points: np.ndarray, along: np.ndarray) -> np.ndarray:
 
 def resample(points: np.ndarray, step: float) -> np.ndarray:
     length = length_of(points)
-    return points_at(points, np.linspace(0, length, int(length / step) + 2))
+    return points_at(points, np.linspace(0, length, whole(length / step) + 2))
+
+
+def whole(count: float) -> int:
+    """Lengths are often whole numbers, and rounding error must not decide how finely a line is sampled."""
+    return int(count + 0.013)
 
 
 def normals_of(points: np.ndarray) -> np.ndarray:

@@ -95,8 +95,8 @@ def mask_trails(
         trails = Trails(trails, shape).of_kind(kinds)
     trails = Trails(trails, shape)
     with thread_pool(threads) as pool:
-        copying, drawing = pool.submit(_copy, ccd, values), pool.submit(trails.to_mask)
-        places = np.unravel_index(np.flatnonzero(pixels := drawing.result()), shape)
+        copying, pixels = pool.submit(_copy, ccd, values), trails._mask(pool.map)
+        places = np.flatnonzero(pixels)
         result = copying.result()
     if mask is not None and is_bitmask(mask) and bit:
         result.mask = _with_bit(mask.copy(), places, bit)
@@ -148,8 +148,12 @@ def _free_bit(mask: np.ndarray) -> int:
     raise ValueError(f"Every bit of the {mask.dtype.name} mask is in use; pass bit= to share one.")
 
 
-def _with_bit(plane: np.ndarray, places: tuple, bit: int) -> np.ndarray:
-    as_planes(plane)[:, *places] |= bit
+def _with_bit(plane: np.ndarray, places: np.ndarray, bit: int) -> np.ndarray:
+    """`places` count through the pixels of one colour."""
+    plane = np.ascontiguousarray(plane)
+    # Each colour of a contiguous frame is evenly spaced in memory, so these are views.
+    for colour in as_planes(plane):
+        colour.reshape(-1)[places] |= bit
     return plane
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -90,9 +90,11 @@ class Trails(Sequence):
 
     def to_mask(self) -> np.ndarray:
         """Return a 2-D boolean array that is `True` on every trail."""
+        return self._mask(map)
+
+    def _mask(self, each: Callable) -> np.ndarray:
         mask, nearness = (np.zeros(self.shape[0] * self.shape[1], kind) for kind in (bool, np.uint8))
-        for trail in self:
-            rows, columns, outside = trail._pixels(_SLIVER)
+        for rows, columns, outside in each(lambda trail: trail._pixels(_SLIVER), self):
             places = rows * self.shape[1] + columns
             earlier = nearness[places]
             mask[places[outside * _STEPS <= earlier]] = True

@@ -33,29 +33,26 @@ class Candidates:
 def find_candidates(pyramid: Pyramid, network: Network, pool: Executor, unbinned: bool = True) -> Candidates:
     factors = [factor for factor in _factors(pyramid) if unbinned or factor > 1]
     tracks: list[Track] = []
-    maps = {}
 
     def keep(found: list[Track | None] | list[Track]) -> None:
         tracks.extend([track for track in found if track and _is_plausible(track, pyramid.shape)])
 
     binned = pyramid[2]
-    binned.significance  # noqa: B018 (cached before two threads ask for it)
+    maps = {factor: network.probability(pyramid[factor].significance, pool) for factor in factors}
+    # Fitting holds Python's lock, which this hardly needs, so the two run side by side.
     quiet = pool.submit(starless, binned)
-    for factor in factors:
-        level = pyramid[factor]
-        maps[factor] = network.probability(level.significance, pool)
-        guesses = tracks_in(maps[factor], level, tracks)[:_MOST_AT_A_LEVEL]
-        guesses = [guess for guess in guesses if not _is_known(guess, tracks)]
-        for guess, track in zip(guesses, pool.map(lambda guess: _fit_to_pixels(guess, pyramid), guesses)):
+    for factor, probability in maps.items():
+        for guess in tracks_in(probability, pyramid[factor], tracks)[:_MOST_AT_A_LEVEL]:
             if not _is_known(guess, tracks):
-                keep([track])
+                keep([_fit_to_pixels(guess, pyramid)])
     without_stars = quiet.result()
     tracks[:] = _beyond_stars(tracks, binned, without_stars)
     # A faint piece may be part of a longer trail, so only the bright ones are erased.
     bright = [track for track in tracks if track.snr > 2 * np.sqrt(track.length)]
+    searching = pool.submit(broad_tracks, binned, list(tracks))
     faint, rival = faint_tracks(binned, without_stars, bright, pool)
     keep([one for one in faint if not _is_known(one, tracks)])
-    broad = [one for one in broad_tracks(binned, tracks, pool) if not _is_known(one, tracks)]
+    broad = [one for one in searching.result() if not _is_known(one, tracks)]
     keep(_beyond_stars(broad, binned, without_stars))
     return Candidates(tracks, maps, rival)
 

@@ -5,21 +5,21 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from trailmask._geometry import inside, length_of, points_at
+from trailmask._geometry import inside, length_of, points_at, whole
 from trailmask._statistics import median, zeroed
 from trailmask.detect._curves import fit_curve
 from trailmask.detect._track import offsets, ridge_kernel, straighten
 
 _DASH_SPAN = 14  # the longest gap between two dashes, in FWHM
 _NEAR_EDGE = 6
-_TRIM_ODDS = 10  # log-likelihood needed to give up a stretch that the network saw
+_TRIM_ODDS = 3  # log-likelihood needed to give up a stretch that the network saw
 _EDGE_ODDS = 3.5  # log-likelihood by which an end inside the frame must beat one at its edge
 
 
 def find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: bool) -> np.ndarray | None:
     """The likeliest stretch of the line, carried on past both ends, that holds the trail."""
-    line = _carried_on(points, int(max(40, length_of(points) * (1 if len(points) == 2 else 0.25))))
-    along = np.arange(0, length_of(line))
+    line = _carried_on(points, whole(max(40, length_of(points) * (1 if len(points) == 2 else 0.25))))
+    along = np.arange(whole(length_of(line)), dtype=float)
     x, y = (centres := points_at(line, along)).T
     first, last = (int(((x - end[0]) ** 2 + (y - end[1]) ** 2).argmin()) for end in points[[0, -1]])
     # Only the unbroken run inside the frame counts.
@@ -100,7 +100,7 @@ def _lit_stretch(height: np.ndarray, bar: float, span: int) -> tuple[int, int]:
     if len(height) <= 2 * span:
         return 0, len(height)
     smooth = cv2.blur(np.where(np.isnan(height), bar / 2, height)[:, None], (1, span))[:, 0]
-    likelihood = np.concatenate([[0], np.cumsum(np.clip(smooth - bar / 2, -bar, bar))]) * bar
+    likelihood = np.concatenate([[0], np.cumsum(np.clip(smooth - 0.7 * bar, -bar, bar))]) * bar
     start, stop = _best_stretch(likelihood)
     if stop == start:
         return 0, len(height)

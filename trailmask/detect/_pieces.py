@@ -18,6 +18,7 @@ _SHORTEST = 4  # in pixels of the map, as are all lengths here
 _MOST_PATCHES = 300
 _ANGLES = np.linspace(0, np.pi, 360, endpoint=False)
 _CORRIDOR = 5
+_TANGLE = 30_000  # a patch with more pixels shows its lines in a third of them
 _FIT_PIXELS = 700  # more than these add nothing to a fit
 
 
@@ -81,10 +82,13 @@ def _patches(probability: np.ndarray) -> list[_Piece]:
     groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[1:-1])
     groups = [group for group in groups if len(group) >= _SHORTEST and weights[group].max() >= PEAK]
     groups.sort(key=lambda group: -weights[group].sum())
-    return [
-        _Piece(pixels[group].astype(float), weights[group], 1.8 * len(group) / on_rim[group].sum())
-        for group in groups[:_MOST_PATCHES]
-    ]
+
+    def patch(group: np.ndarray) -> _Piece:
+        thickness, step = 1.8 * len(group) / on_rim[group].sum(), 3 if len(group) > _TANGLE else 1
+        group = group[(index[0][group] + index[1][group]) % step == 0]
+        return _Piece(pixels[group].astype(float), step * weights[group], thickness)
+
+    return [patch(group) for group in groups[:_MOST_PATCHES]]
 
 
 def _split(patch: _Piece, explained: np.ndarray) -> list[_Piece]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trailmask._geometry import inside, length_of, points_at, resample
+from trailmask._geometry import inside, length_of, points_at, resample, whole
 from trailmask._labels import KINDS
 from trailmask._trail import Trail
 from trailmask.detect._candidates import find_candidates
@@ -47,29 +47,21 @@ def detect(
     seeded = seeded_tracks(seeds, pyramid)
     tracks = sorted([*candidates.tracks, *filter(None, seeded)], key=lambda track: -track.snr)
     viewer = Viewer(pyramid, candidates)
-    verdicts = list(pool.map(lambda track: verifier.judge(*viewer.describe(track)), tracks))
+    # Describing and measuring hold Python's lock, so more threads would only slow them.
+    judging = [pool.submit(verifier.judge, *viewer.describe(track)) for track in tracks]
+    verdicts = [future.result() for future in judging]
     passed = accepted(tracks, np.array([score for score, _ in verdicts]), grey)
 
-    def measured(track: Track, score: float, kinds: np.ndarray) -> Trail | None:
-        profile = measure(track, pyramid, flashing=KINDS[kinds.argmax()] == "aircraft")
-        verdict: dict = {"score": score, "probabilities": dict(zip(KINDS, kinds.tolist()))}
-        return replace(_trail(track, profile, grey.shape), **verdict) if profile else None
-
-    # The user's word overrules the verifier's.
-    measuring = {
-        track: pool.submit(measured, track, *verdict)
-        for track, verdict, is_trail in zip(tracks, verdicts, passed)
-        if is_trail or track in seeded
-    }
     trails: list[Trail] = []
-    for track, future in measuring.items():
-        trail = future.result()
-        if (
-            trail
-            and (track in seeded or not is_a_slope(track, trail))
-            and adds_something(track, trails, pyramid)
-        ):
-            trails = [*without_parts(trails, trail), trail]
+    for track, (score, kinds), is_trail in zip(tracks, verdicts, passed):
+        # The user's word overrules the verifier's.
+        if not (is_trail or track in seeded) or not adds_something(track, trails, pyramid):
+            continue
+        if profile := measure(track, pyramid, flashing=KINDS[kinds.argmax()] == "aircraft"):
+            probabilities = dict(zip(KINDS, kinds.tolist()))
+            trail = replace(_trail(track, profile, grey.shape), score=score, probabilities=probabilities)
+            if track in seeded or not is_a_slope(track, trail):
+                trails = [*without_parts(trails, trail), trail]
     return Detection(trails, limit.result(), [line for line, track in zip(seeds, seeded) if track is None])
 
 
@@ -103,7 +95,7 @@ def _trail(track: Track, profile: Profile, shape: tuple[int, int]) -> Trail:
 def _within_frame(points: np.ndarray, shape: tuple[int, int], snap: float) -> np.ndarray:
     """A line cut to the frame. Ends within `snap` of an edge move on to it."""
     length, last = length_of(points), np.array(shape[::-1]) - 1
-    along = np.linspace(-snap, length + snap, int(2 * (length + 2 * snap)))
+    along = np.linspace(-snap, length + snap, whole(2 * (length + 2 * snap)))
     within = inside(points_at(points, along), shape)
     if not within.any():
         return points.clip(0, last)

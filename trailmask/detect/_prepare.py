@@ -67,7 +67,8 @@ class Level:
             band, cells = result[top : top + 4 * CELL], slice(top // CELL, top // CELL + 6)
             np.subtract(self.pixels[top : top + 4 * CELL], _spread(sky[cells], band.shape), out=band)
             band /= _spread(noise[cells], band.shape)
-            band[np.isnan(band)] = 0
+            # Whole numbers often equal the sky exactly, and must still do so after scaling has rounded them.
+            band[~(np.abs(band) > 1e-3)] = 0
         return result
 
     def sky_image(self) -> np.ndarray:

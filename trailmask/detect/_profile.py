@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 from scipy import ndimage, optimize
 
-from trailmask._geometry import normals_of, resample
+from trailmask._geometry import normals_of, resample, whole
 from trailmask._light import CrossSection
 from trailmask._statistics import median, quantiles, scatter, zeroed
 from trailmask.detect._prepare import Pyramid
@@ -22,6 +22,8 @@ _FLANK = 0.7  # the part of a strip past this share of its half-width is sky
 _MARGIN = 1.04  # light left in is worse than sky left out
 _SHAPE_ERROR = 0.01  # of interpolation and of the model
 _AMPLE_SNR = 120
+# The logarithm of the peak, the centre, the logarithm of the FWHM, 1 / power and the flat share.
+_USUAL, _LEEWAY = np.array([[0, 0, 0, 0.28, 0], [30, 0.3, 0.5, 0.1, 0.12]])
 _LOWEST, _HIGHEST = np.array([[-3, -1, -1.5, 0.03, -0.9], [1.5, 1, 1.5, 0.8, 0.9]])
 _MIDDLE_RANKS = np.linspace(0.15, 0.85, 15)
 
@@ -48,7 +50,7 @@ def measure(track: Track, pyramid: Pyramid, *, flashing: bool = False) -> Profil
     noise = pixel_noise(track, pyramid)
     half_width = max(4.5 * track.fwhm, 1.2 * track.span) + 5
     for _ in range(3):
-        across, chunks, flashes = _chunks(track, pyramid, half_width)
+        across, chunks, flashes = _chunks(track, pyramid, half_width, flashing)
         chunks /= noise
         observed = quantiles(chunks.T, _MIDDLE_RANKS).mean(axis=-1)
         good = ~np.isnan(observed)
@@ -92,7 +94,7 @@ def measure(track: Track, pyramid: Pyramid, *, flashing: bool = False) -> Profil
 def pixel_noise(track: Track, pyramid: Pyramid) -> float:
     """The noise of one unbinned pixel around a track."""
     rows, columns = pyramid.shape
-    centres = resample(track.points, track.length / 40)
+    centres = resample(track.points, track.length / 16)
     x, y = (centres[:, i, None, None].astype(int) for i in (0, 1))
     grid = np.arange(-63, 64, 6)  # an even step stays on one colour of a mosaic
     y, x = y + grid[:, None], x + grid
@@ -103,16 +105,19 @@ def pixel_noise(track: Track, pyramid: Pyramid) -> float:
     return max(measured, binned / 3)  # a clipped sky has no scatter to measure
 
 
-def _chunks(track: Track, pyramid: Pyramid, half_width: float) -> tuple[np.ndarray, np.ndarray, float]:
+def _chunks(
+    track: Track, pyramid: Pyramid, half_width: float, flashing: bool
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Distances across a track, its cross-section at places along it, and its flashes' height."""
     level = pyramid.level_for(track.fwhm / 5)
     across = offsets(half_width, max(0.5, track.fwhm / 8, half_width / 60))
     length = track.length / level.factor
-    # A long, bright trail is measured as well from one row in each FWHM.
-    stride = max(1, min(track.fwhm / level.factor, (track.snr / _AMPLE_SNR) ** 2, length / 600))
-    along = np.linspace(0, length, int(length / stride) + 2)
+    # A long, bright trail is measured as well from fewer rows, if they miss no flash.
+    most = track.fwhm / level.factor * (1 if flashing else 3)
+    stride = max(1, min(most, (track.snr / _AMPLE_SNR) ** 2, length / 500))
+    along = np.linspace(0, length, whole(length / stride) + 2)
     strip = straighten(level.pixels, level.from_frame(track.points), along, across / level.factor, cubic=True)
-    count = int(np.clip(track.length / max(12, 3 * track.fwhm), 5, 150))
+    count = whole(np.clip(track.length / max(12, 3 * track.fwhm), 5, 150))
     flashes = quantiles(strip[:, len(across) // 2] - median(strip[:, [0, 1, -2, -1]]), np.array([0.97]))[0]
     return (
         across,
@@ -141,27 +146,33 @@ def _fit(
     errors = np.hypot(max(error * 1.5, 0.1 * wings), 0.03 * ndimage.maximum_filter1d(np.abs(observed), 3))
     least = errors.min()
 
-    def unpack(p: np.ndarray) -> tuple[CrossSection, float, float, np.ndarray]:
-        height, centre, width, wings, flat = np.minimum(np.maximum(p[:5], _LOWEST), _HIGHEST).tolist()
-        section = CrossSection(fwhm * math.exp(width), 1 / wings, abs(flat))
-        return section, top * math.exp(height), fwhm * centre, least * (p[5] + p[6] * slope)
+    def unpack(p: np.ndarray) -> tuple[CrossSection, Any, Any, np.ndarray]:
+        height, centre, width, wings, flat = np.minimum(np.maximum(p[:5].T, _LOWEST), _HIGHEST).T
+        section = CrossSection(fwhm * np.exp(width), 1 / wings, abs(flat))
+        return section, top * np.exp(height), fwhm * centre, least * (p[5] + p[6] * slope)
 
     def misfit(p: np.ndarray) -> np.ndarray:
+        """For one set of numbers, or for several as (number, set, 1)."""
         section, peak, centre, sky = unpack(p)
-        priors = [p[0] / 30, p[1] / 0.3, p[2] / 0.5, (p[3] - 0.28) / 0.1, p[4] / 0.12]
-        return np.concatenate([(peak * section(across - centre) + sky - observed) / errors, priors])
+        priors = (p[:5].T.reshape(*p.shape[1:2], 5) - _USUAL) / _LEEWAY
+        return np.concatenate([(peak * section(across - centre) + sky - observed) / errors, priors], axis=-1)
 
-    # MINPACK's older interface takes a fifth of the time of least_squares. Its steps scale with each value.
+    def slopes(p: np.ndarray) -> np.ndarray:
+        misfits = misfit((p[:, None] + 1e-6 * np.eye(7, 8, 1))[..., None])
+        return (misfits[1:] - misfits[0]).T / 1e-6
+
+    # MINPACK's older interface takes a fifth of the time of least_squares.
     start = np.array([0, 0, -0.1, 0.28, 0.05, 0, 0])
-    best = (
-        optimize.leastsq(
-            lambda p: misfit(p - 1), start + 1, full_output=True, ftol=1e-3, xtol=1e-4, maxfev=200, factor=0.3
-        )[0]
-        - 1
-    )
+    best = optimize.leastsq(misfit, start, Dfun=slopes, full_output=True, ftol=1e-3, maxfev=30, factor=3)[0]
     section, peak, centre, sky = unpack(best)
-    jacobian = optimize.approx_fprime(best, misfit)
-    return section, peak, centre, sky, peak * np.linalg.pinv(jacobian)[0, : len(errors)] / errors
+    section = CrossSection(*map(float, astuple(section)))
+    return (
+        section,
+        float(peak),
+        float(centre),
+        sky,
+        peak * np.linalg.pinv(slopes(best))[0, : len(errors)] / errors,
+    )
 
 
 def _other_lights(across: np.ndarray, excess: np.ndarray, floor: float, track: Track) -> float:
@@ -174,6 +185,9 @@ def _other_lights(across: np.ndarray, excess: np.ndarray, floor: float, track: T
 
 def _strays(chunks: np.ndarray, across: np.ndarray, section: CrossSection, reach: float) -> np.ndarray:
     """How far the ridge clearly lies from the fitted line in each chunk, as at a step between two trails."""
+    core = ndimage.median_filter(zeroed(chunks[:, np.abs(across).argmin()]), 5, mode="mirror")
+    if core.min() > 0.5 * median(core):
+        return np.zeros(len(chunks))
     steady = ndimage.median_filter(zeroed(chunks), (5, 1), mode="mirror")
     shifts = across[np.abs(across) <= reach + 2]
     kernels = section(across - shifts[:, None])

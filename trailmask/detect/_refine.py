@@ -10,7 +10,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from trailmask._geometry import length_of, normals_of, points_at
+from trailmask._geometry import length_of, normals_of, points_at, whole
 from trailmask._statistics import median, scatter, zeroed
 from trailmask.detect._curves import fit_curve
 from trailmask.detect._ends import find_ends, from_edge_to_edge
@@ -67,10 +67,10 @@ def line_height(image: np.ndarray, points: np.ndarray, fwhm: float, stride: floa
     step = max(1.0, fwhm / 3)
     across = offsets(36 * step, step)
     along = _steps(points)
-    count = whole = max(3, len(along) // _RUN)
+    count = chunks_in_all = max(3, len(along) // _RUN)
     if stride > 1:
         # Unbroken runs, since neighbouring pixels may share their noise.
-        count = max(3, int(whole / stride))
+        count = max(3, int(chunks_in_all / stride))
         along = (np.linspace(0, along[-1] - _RUN, count)[:, None] + np.arange(_RUN)).ravel()
     strip = straighten(image, points, along, across)
     chunks = mean_of_chunks(strip, count)
@@ -91,12 +91,12 @@ def line_height(image: np.ndarray, points: np.ndarray, fwhm: float, stride: floa
     # A star raises a few chunks; a trail raises most.
     typical = median(own)
     height = float(own.clip(-3 * noise, typical + 2.5 * noise + abs(typical)).mean())
-    return height, noise / np.sqrt(len(own) * whole / count)
+    return height, noise / np.sqrt(len(own) * chunks_in_all / count)
 
 
 def _steps(points: np.ndarray, stride: float = 1) -> np.ndarray:
     length = length_of(points)
-    return np.linspace(0, length, int(length / stride) + 1)
+    return np.linspace(0, length, whole(length / stride) + 1)
 
 
 def _filter(strip: np.ndarray, kernel: np.ndarray) -> np.ndarray:
@@ -117,7 +117,7 @@ def centre(
         offsets(slack + 4 * fwhm, step),
     )
     middle = len(across) // 2
-    count = max(2, min(int((along[-1] + 1) / (4 * fwhm)), 24))
+    count = max(2, min(whole((along[-1] + 1) / (4 * fwhm)), 24))
     strip = straighten(image, points, along, across)
     core = median(np.fmax.reduce(strip.T[np.abs(across) <= slack], axis=0, initial=0))
     chunks = zeroed(mean_of_chunks(np.clip(strip, -4, 0.5 + 1.7 * core), count))

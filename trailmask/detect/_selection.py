@@ -39,6 +39,8 @@ def _least_score(track: Track, shape: tuple[int, ...]) -> float:
         return np.inf if drift < track.fwhm else 0.9
     if track.length > 800 and distances_to_edge(track.points[[0, -1]], shape).max() < 10:
         return 0.25
+    if _is_weak(track) and track.snr < 8:  # noise has many more stretches to choose from than whole lines
+        return 0.9 if track.snr > 7.2 else np.inf
     if track.length > 100 and track.snr > 50:
         return 0.45
     return 0.6 if track.length > _SHORT else 0.7 if track.snr > 10 else 0.9

@@ -47,7 +47,7 @@ class Viewer:
         """The pixels before any sky is taken off, since that turns every sharp edge into a ridge."""
         level = self._pyramid.level_for(step * 1.1)
         depth = max(1, round(extent / ALONG / level.factor))
-        depth = min(depth, max(5, round(depth * (50 / track.snr) ** 2)))  # a bright trail needs fewer pixels
+        depth = min(depth, max(3, round(depth * (50 / track.snr) ** 2)))  # a bright trail needs fewer pixels
         along = track.length / 2 + extent * ((np.arange(ALONG * depth) + 0.5) / (ALONG * depth) - 0.5)
         across = (np.arange(ACROSS) - (ACROSS - 1) / 2) * step
         strip = straighten(
