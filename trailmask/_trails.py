@@ -93,13 +93,18 @@ class Trails(Sequence):
         return self._mask(map)
 
     def _mask(self, each: Callable) -> np.ndarray:
-        mask, nearness = (np.zeros(self.shape[0] * self.shape[1], kind) for kind in (bool, np.uint8))
-        for rows, columns, outside in each(lambda trail: trail._pixels(_SLIVER), self):
-            places = rows * self.shape[1] + columns
+        # One array holds how near each pixel is to a mask and, in its highest value, that it is masked.
+        nearness = np.zeros(self.shape[0] * self.shape[1], np.uint8)
+
+        def steps_of(trail: Trail) -> tuple[np.ndarray, np.ndarray]:
+            rows, columns, outside = trail._pixels(_SLIVER)
+            return rows * self.shape[1] + columns, np.ceil(outside.clip(0) * _STEPS).astype(np.uint8)
+
+        for places, steps in each(steps_of, self):
             earlier = nearness[places]
-            mask[places[outside * _STEPS <= earlier]] = True
-            nearness[places] = np.maximum(earlier, (_SLIVER - outside.clip(0)) * _STEPS)
-        return mask.reshape(self.shape)
+            near = np.maximum(earlier, np.uint8(_SLIVER * _STEPS) - steps)
+            nearness[places] = np.where(steps <= earlier, np.uint8(255), near)
+        return np.equal(nearness, 255, out=nearness.view(bool)).reshape(self.shape)
 
     def to_table(self) -> Table:
         """Return a table with a row for each trail. :ref:`catalogue` lists its columns."""

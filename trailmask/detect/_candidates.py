@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,43 +18,43 @@ from trailmask.detect._track import Track
 SHORTEST = 14  # pixels
 _UNBINNED_BELOW = 2.2e6  # small frames have thin, short trails, and time to spare
 _MOST_AT_A_LEVEL = 120
+_USUAL_RIVAL = 5.8
 _STAR_CHAIN_SNR = 13  # about the most that chance alignments reach
 
 
-@dataclass(eq=False)
 class Candidates:
-    """The tracks, the network's probability map at each binning, and the S/N that chance lines reached."""
+    """The network's tracks, and its probability map at each binning. `finish` adds the line searches'.
 
-    tracks: list[Track]
-    maps: dict[int, np.ndarray]
-    rival: float
+    Those searches run in the pool meanwhile. They hardly need Python's lock, and all work on single tracks
+    holds it, so the caller loses nothing by starting on `tracks`.
+    """
 
+    def __init__(self, pyramid: Pyramid, network: Network, pool: Executor, unbinned: bool = True) -> None:
+        factors = [factor for factor in _factors(pyramid) if unbinned or factor > 1]
+        self.maps = {factor: network.probability(pyramid[factor].significance, pool) for factor in factors}
+        self.tracks: list[Track] = []
+        self.rival = _USUAL_RIVAL  # the S/N that chance lines reach
+        self._shape, self._binned = pyramid.shape, pyramid[2]
+        quiet = pool.submit(starless, self._binned)
+        for factor, probability in self.maps.items():
+            for guess in tracks_in(probability, pyramid[factor], self.tracks)[:_MOST_AT_A_LEVEL]:
+                if not _is_known(guess, self.tracks) and (track := _fit_to_pixels(guess, pyramid)):
+                    self.tracks += [track] if _is_plausible(track, pyramid.shape) else []
+        self._starless = quiet.result()
+        self.tracks = _beyond_stars(self.tracks, self._binned, self._starless)
+        # A faint piece may be part of a longer trail, so only the bright ones are erased.
+        bright = [track for track in self.tracks if track.snr > 2 * np.sqrt(track.length)]
+        self._faint = pool.submit(faint_tracks, self._binned, self._starless, bright)
+        self._broad = pool.submit(broad_tracks, self._binned, list(self.tracks))
 
-def find_candidates(pyramid: Pyramid, network: Network, pool: Executor, unbinned: bool = True) -> Candidates:
-    factors = [factor for factor in _factors(pyramid) if unbinned or factor > 1]
-    tracks: list[Track] = []
+    def finish(self) -> list[Track]:
+        faint, self.rival = self._faint.result()
+        self.tracks += self._new(faint)
+        self.tracks += _beyond_stars(self._new(self._broad.result()), self._binned, self._starless)
+        return self.tracks
 
-    def keep(found: list[Track | None] | list[Track]) -> None:
-        tracks.extend([track for track in found if track and _is_plausible(track, pyramid.shape)])
-
-    binned = pyramid[2]
-    maps = {factor: network.probability(pyramid[factor].significance, pool) for factor in factors}
-    # Fitting holds Python's lock, which this hardly needs, so the two run side by side.
-    quiet = pool.submit(starless, binned)
-    for factor, probability in maps.items():
-        for guess in tracks_in(probability, pyramid[factor], tracks)[:_MOST_AT_A_LEVEL]:
-            if not _is_known(guess, tracks):
-                keep([_fit_to_pixels(guess, pyramid)])
-    without_stars = quiet.result()
-    tracks[:] = _beyond_stars(tracks, binned, without_stars)
-    # A faint piece may be part of a longer trail, so only the bright ones are erased.
-    bright = [track for track in tracks if track.snr > 2 * np.sqrt(track.length)]
-    searching = pool.submit(broad_tracks, binned, list(tracks))
-    faint, rival = faint_tracks(binned, without_stars, bright, pool)
-    keep([one for one in faint if not _is_known(one, tracks)])
-    broad = [one for one in searching.result() if not _is_known(one, tracks)]
-    keep(_beyond_stars(broad, binned, without_stars))
-    return Candidates(tracks, maps, rival)
+    def _new(self, tracks: list[Track]) -> list[Track]:
+        return [one for one in tracks if _is_plausible(one, self._shape) and not _is_known(one, self.tracks)]
 
 
 def _beyond_stars(tracks: list[Track], level: Level, without_stars: np.ndarray) -> list[Track]:

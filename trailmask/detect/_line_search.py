@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, product
 
@@ -63,9 +62,7 @@ def _pattern(sums: np.ndarray, counts: np.ndarray, noise: float) -> np.ndarray:
     return sums / counts * np.where(np.abs(excess) > _BAD_ROW, 1, 1 - chance)
 
 
-def faint_tracks(
-    level: Level, image: np.ndarray, known: list[Track], pool: Executor
-) -> tuple[list[Track], float]:
+def faint_tracks(level: Level, image: np.ndarray, known: list[Track]) -> tuple[list[Track], float]:
     """The faint lines in a level's `starless` image, which is left with them and `known` erased.
 
     With them comes the S/N of the best line that came to nothing, which says how far to trust the noise.
@@ -73,7 +70,7 @@ def faint_tracks(
     for track in known:
         _erase(image, level, track)
     shrink = _shrink_for(image.shape, _LONGEST_SIDE)
-    peaks = _apart_from(known, _best_lines(_binned(image, shrink), shrink, pool.map), level)
+    peaks = _apart_from(known, _best_lines(_binned(image, shrink), shrink), level)
     guess = Track(np.empty((0, 2)), 2.0 * level.factor, level.factor)
     tracks, rival = _follow(peaks, level, image, image, guess, shrink, 4)
     return [replace(track, starless_snr=track.snr) for track in tracks], rival
@@ -86,7 +83,7 @@ def broad_tracks(level: Level, known: list[Track]) -> list[Track]:
         _erase(image, level, track)
     shrink = max(2, min(4, min(image.shape) // 64), _shrink_for(image.shape, _LONGEST_SIDE // 3))
     coarse = _binned(image, shrink)
-    peaks = _apart_from(known, _best_lines(coarse - cv2.blur(coarse, (13, 13)), shrink, map), level)
+    peaks = _apart_from(known, _best_lines(coarse - cv2.blur(coarse, (13, 13)), shrink), level)
     guess = Track(np.empty((0, 2)), 4.0 * level.factor, level.factor)
     return _follow(peaks, level, image, level.significance, guess, shrink, 1)[0]
 
@@ -164,7 +161,7 @@ def _erased_width(track: Track) -> float:
     return (2 if track.snr < 60 else 5) * track.fwhm
 
 
-def _best_lines(image: np.ndarray, shrink: int, each: Callable) -> list[Peak]:
+def _best_lines(image: np.ndarray, shrink: int) -> list[Peak]:
     """The lines with the highest sums, highest first, as they lie before binning by `shrink`."""
     if min(image.shape) < _SHORTEST_BLOCK / 4:
         return []
@@ -185,7 +182,7 @@ def _best_lines(image: np.ndarray, shrink: int, each: Callable) -> list[Peak]:
                 line[:, 0] = view.shape[1] - 1 - line[:, 0]
         return [(snr, line[:, ::-1] if transposed else line) for snr, line in peaks]
 
-    peaks = [peak for found in each(search, product((False, True), repeat=2)) for peak in found]
+    peaks = [peak for found in map(search, product((False, True), repeat=2)) for peak in found]
     peaks.sort(key=lambda peak: -peak[0])
     return [(snr, (line + 0.5) * shrink - 0.5) for snr, line in peaks[:_MOST_PEAKS]]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from trailmask._geometry import inside, length_of, points_at, resample, whole
 from trailmask._labels import KINDS
 from trailmask._trail import Trail
-from trailmask.detect._candidates import find_candidates
+from trailmask.detect._candidates import Candidates
 from trailmask.detect._network import Network
 from trailmask.detect._prepare import Pyramid
 from trailmask.detect._profile import Profile, measure
@@ -25,6 +26,7 @@ from trailmask.detect._views import Viewer
 SMALLEST_SIDE = 16
 LIMIT_FWHM = 4.0  # the detection limit is stated for a trail this wide
 LIMIT_SNR = 10.0
+_STRONG = 70
 
 
 class Detection(NamedTuple):
@@ -42,26 +44,35 @@ def detect(
     pyramid = Pyramid(grey)
     if not pyramid[2].significance.any():
         return Detection([], np.nan, seeds)
-    candidates = find_candidates(pyramid, network, pool)
-    limit = pool.submit(_detection_limit, pyramid)
+    candidates = Candidates(pyramid, network, pool)
+    limit, viewer = pool.submit(_detection_limit, pyramid), Viewer(pyramid, candidates)
+
+    @cache
+    def verdict(track: Track) -> tuple[float, np.ndarray]:
+        return verifier.judge(*viewer.describe(track))
+
+    @cache
+    def measured(track: Track) -> Trail | None:
+        score, kinds = verdict(track)
+        if (profile := measure(track, pyramid, flashing=KINDS[kinds.argmax()] == "aircraft")) is None:
+            return None
+        probabilities = dict(zip(KINDS, kinds.tolist()))
+        return replace(_trail(track, profile, grey.shape), score=score, probabilities=probabilities)
+
+    # Strong tracks needn't wait to be compared with the lines of chance.
+    for track in candidates.tracks:
+        if track.snr > _STRONG and verdict(track)[0] > 0.5:
+            measured(track)
     seeded = seeded_tracks(seeds, pyramid)
-    tracks = sorted([*candidates.tracks, *filter(None, seeded)], key=lambda track: -track.snr)
-    viewer = Viewer(pyramid, candidates)
-    # Describing and measuring hold Python's lock, so more threads would only slow them.
-    judging = [pool.submit(verifier.judge, *viewer.describe(track)) for track in tracks]
-    verdicts = [future.result() for future in judging]
-    passed = accepted(tracks, np.array([score for score, _ in verdicts]), grey)
+    tracks = sorted([*candidates.finish(), *filter(None, seeded)], key=lambda track: -track.snr)
+    passed = accepted(tracks, np.array([verdict(track)[0] for track in tracks]), grey)
 
     trails: list[Trail] = []
-    for track, (score, kinds), is_trail in zip(tracks, verdicts, passed):
+    for track, is_trail in zip(tracks, passed):
         # The user's word overrules the verifier's.
-        if not (is_trail or track in seeded) or not adds_something(track, trails, pyramid):
-            continue
-        if profile := measure(track, pyramid, flashing=KINDS[kinds.argmax()] == "aircraft"):
-            probabilities = dict(zip(KINDS, kinds.tolist()))
-            trail = replace(_trail(track, profile, grey.shape), score=score, probabilities=probabilities)
-            if track in seeded or not is_a_slope(track, trail):
-                trails = [*without_parts(trails, trail), trail]
+        wanted = (is_trail or track in seeded) and adds_something(track, trails, pyramid)
+        if wanted and (trail := measured(track)) and (track in seeded or not is_a_slope(track, trail)):
+            trails = [*without_parts(trails, trail), trail]
     return Detection(trails, limit.result(), [line for line, track in zip(seeds, seeded) if track is None])
 
 
@@ -95,7 +106,9 @@ def _trail(track: Track, profile: Profile, shape: tuple[int, int]) -> Trail:
 def _within_frame(points: np.ndarray, shape: tuple[int, int], snap: float) -> np.ndarray:
     """A line cut to the frame. Ends within `snap` of an edge move on to it."""
     length, last = length_of(points), np.array(shape[::-1]) - 1
-    along = np.linspace(-snap, length + snap, whole(2 * (length + 2 * snap)))
+    reach = min(length / 2, 0.1 * length + 40)
+    steps = np.linspace(-snap, reach, whole(2 * (reach + snap)) + 1)
+    along = np.concatenate([steps, length - steps[::-1]])
     within = inside(points_at(points, along), shape)
     if not within.any():
         return points.clip(0, last)

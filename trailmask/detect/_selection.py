@@ -19,21 +19,23 @@ from trailmask.detect._refine import line_snr
 from trailmask.detect._track import Track, offsets
 
 _SHORT = 150
+_CLUTTER = 15  # short lookalikes in one frame
 _LEAST_TWINS = 4
 _EXTENSION_SNR = 4.0
 
 
 def accepted(tracks: list[Track], scores: np.ndarray, grey: np.ndarray) -> list[bool]:
     chords = np.array([track.points[-1] - track.points[0] for track in tracks]).reshape(-1, 2)
+    lookalikes = sum(track.length <= _SHORT and score < 0.5 for track, score in zip(tracks, scores))
     return [
-        score >= _least_score(track, grey.shape)
+        score >= _least_score(track, grey.shape, cluttered=lookalikes >= _CLUTTER)
         and not _is_trailed_star(chord, chords, scores)
         and not _flanks_bad_pixels(track, grey)
         for track, chord, score in zip(tracks, chords, scores)
     ]
 
 
-def _least_score(track: Track, shape: tuple[int, ...]) -> float:
+def _least_score(track: Track, shape: tuple[int, ...], cluttered: bool) -> float:
     """Frames hold many short lookalikes, and weak ones near the axes, but few that run from edge to edge."""
     if _is_weak(track) and (drift := np.ptp(track.points, axis=0).min()) < 0.04 * track.length:
         return np.inf if drift < track.fwhm else 0.9
@@ -43,7 +45,7 @@ def _least_score(track: Track, shape: tuple[int, ...]) -> float:
         return 0.9 if track.snr > 7.2 else np.inf
     if track.length > 100 and track.snr > 50:
         return 0.45
-    return 0.6 if track.length > _SHORT else 0.7 if track.snr > 10 else 0.9
+    return 0.6 if track.length > _SHORT else 0.7 if track.snr > 10 and not cluttered else 0.9
 
 
 def _is_weak(track: Track) -> bool:

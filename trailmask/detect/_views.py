@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 
@@ -24,6 +26,12 @@ class Viewer:
     def __init__(self, pyramid: Pyramid, candidates: Candidates) -> None:
         self._pyramid, self._candidates = pyramid, candidates
         self._level = pyramid[min(candidates.maps)]
+
+    @cached_property
+    def _sources(self) -> np.ndarray:
+        """Every other pixel that stands out, as (x, y), from the first row down."""
+        above = self._level.significance[::2, ::2] > _SOURCE_SIGNIFICANCE
+        return 2.0 * np.array(divmod(np.flatnonzero(above), above.shape[1]))[::-1].T
 
     def describe(self, track: Track) -> tuple[np.ndarray, np.ndarray]:
         """The views as (view, along, across, channel), and the numbers."""
@@ -131,14 +139,11 @@ class Viewer:
         tangent = (stop - start) / length
         normal = tangent[::-1] * [-1, 1]
         middle = (start + stop) / 2
-        corner = np.maximum(middle - _NEIGHBOURHOOD, 0).astype(int)
-        window = level.significance[corner[1] :, corner[0] :][
-            : 2 * _NEIGHBOURHOOD : 2, : 2 * _NEIGHBOURHOOD : 2
+        corner = np.maximum(middle - _NEIGHBOURHOOD, 0)
+        sources = self._sources[
+            slice(*np.searchsorted(self._sources[:, 1], [corner[1], corner[1] + 2 * _NEIGHBOURHOOD]))
         ]
-        sources = (
-            corner
-            + 2 * np.array(divmod(np.flatnonzero(window > _SOURCE_SIGNIFICANCE), window.shape[1]))[::-1].T
-        )
+        sources = sources[(sources[:, 0] >= corner[0]) & (sources[:, 0] < corner[0] + 2 * _NEIGHBOURHOOD)]
         sources = sources[np.abs((sources - middle) @ normal) > 3 * fwhm + 2]
         nearest = sources[np.argsort(np.hypot(*(sources - middle).T))[:400]]
         if len(nearest) < 10:

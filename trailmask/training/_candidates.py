@@ -10,7 +10,7 @@ import numpy as np
 from trailmask._geometry import length_of, share_near
 from trailmask._labels import KINDS, Label, LabelledFrame
 from trailmask._threads import thread_pool
-from trailmask.detect._candidates import find_candidates
+from trailmask.detect._candidates import Candidates
 from trailmask.detect._network import Network
 from trailmask.detect._prepare import Pyramid
 from trailmask.detect._track import Track
@@ -47,7 +47,8 @@ def collect_examples(source: SceneSource, segmenter: Path, scenes: int, seed: in
             scene = source.draw(int(rng.choice(list(_SIZES), p=np.divide(list(_SIZES.values()), 100))), rng)
             pyramid = Pyramid(scene.data)
             # Large frames are never searched unbinned, so half of the scenes aren't either.
-            candidates = find_candidates(pyramid, network, pool, unbinned=bool(rng.random() < 0.5))
+            candidates = Candidates(pyramid, network, pool, unbinned=bool(rng.random() < 0.5))
+            candidates.finish()
             viewer, false = Viewer(pyramid, candidates), 0
             for index in rng.permutation(len(candidates.tracks)):
                 label = classify(track := candidates.tracks[index], scene)
