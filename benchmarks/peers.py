@@ -16,7 +16,7 @@ from skies import light, recorded
 import trailmask
 from trailmask._pixels import grey_pixels
 
-logging.getLogger("findsat_mrt").setLevel(logging.ERROR)
+logging.disable(logging.INFO)
 _SATDET_WIDTH = 20  # its lines have none; this is twice the padding of its own masks
 
 

@@ -23,6 +23,9 @@ def main():
     parser.add_argument(
         "parts", nargs="*", help=f"any of {', '.join(PARTS | ON_REQUEST)} (default: all but the last)"
     )
+    parser.add_argument(
+        "--sizes", nargs="+", choices=["1", "24", "61"], default=["1", "24", "61"], help="in MP"
+    )
     parser.add_argument("--seed", type=int, default=7, help="draws other frames")
     parser.add_argument("--full", action="store_true", help="run every interface on all 81 frames, not on 9")
     parser.add_argument(

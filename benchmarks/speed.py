@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -19,10 +20,15 @@ from skies import SENSORS, SIZES, SKIES, TRAILS, light, recorded
 import trailmask
 
 
+def _sizes(options):
+    return [f"{size} MP" for size in options.sizes]
+
+
 def frames(options):
     print("find_trails, warm, in seconds, with the number of trails found")
     print(f"{'':22}", *(f"{sensor:>12}" for sensor in SENSORS), f"{'over plain':>12}")
-    for size, shape in SIZES.items():
+    for size in _sizes(options):
+        shape = SIZES[size]
         plain = partial(trailmask.find_trails, recorded(light(shape, options.seed)))
         for sky, trails in product(SKIES, TRAILS):
             data = light(shape, options.seed, sky, trails)
@@ -39,14 +45,15 @@ def frames(options):
 
 
 def interfaces(options):
+    warnings.filterwarnings("ignore", "A trail hides")
     print("Seconds. Cold runs start a new Python; the stacks are of three frames.")
-    cases = product(SIZES, SKIES, TRAILS) if options.full else product(SIZES, ["empty"], [3])
+    cases = product(_sizes(options), *((SKIES, TRAILS) if options.full else (["empty"], [3])))
     for size, sky, trails in cases:
         data, columns = light(SIZES[size], options.seed, sky, trails), {}
         for sensor in SENSORS:
             with tempfile.TemporaryDirectory() as folder:
                 quick, slow = _jobs(recorded(data, sensor), Path(folder))
-                columns[sensor] = best_times(quick, rounds=4) | best_times(slow, rounds=1)
+                columns[sensor] = best_times(quick, rounds=3) | best_times(slow, rounds=1)
         print(f"\n{f'{size}, {sky} sky, {trails} trails':36}", *(f"{sensor:>8}" for sensor in SENSORS))
         for name in columns["mono"]:
             print(f"{name:36}", *(f"{columns[sensor][name]:8.3f}" for sensor in SENSORS), flush=True)

@@ -1,6 +1,6 @@
 import sys
 
-from trailmask.cli import main
+from trailmask.cli import console
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(console())

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 
 from trailmask import __version__
 from trailmask.cli import _demo, _evaluate, _mask, _movers, _stack, _train
+
+
+def console() -> int:
+    """The entry point. Collecting garbage among the libraries' objects would take a tenth of a short run."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

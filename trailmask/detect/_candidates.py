@@ -25,7 +25,7 @@ _STAR_CHAIN_SNR = 13  # about the most that chance alignments reach
 class Candidates:
     """The network's tracks, and its probability map at each binning. `finish` adds the line searches'.
 
-    Those searches run in the pool meanwhile. They hardly need Python's lock, and all work on single tracks
+    The main search runs in the pool meanwhile. It hardly needs Python's lock, and all work on single tracks
     holds it, so the caller loses nothing by starting on `tracks`.
     """
 
@@ -45,12 +45,12 @@ class Candidates:
         # A faint piece may be part of a longer trail, so only the bright ones are erased.
         bright = [track for track in self.tracks if track.snr > 2 * np.sqrt(track.length)]
         self._faint = pool.submit(faint_tracks, self._binned, self._starless, bright)
-        self._broad = pool.submit(broad_tracks, self._binned, list(self.tracks))
 
     def finish(self) -> list[Track]:
+        broad = broad_tracks(self._binned, self.tracks)
         faint, self.rival = self._faint.result()
         self.tracks += self._new(faint)
-        self.tracks += _beyond_stars(self._new(self._broad.result()), self._binned, self._starless)
+        self.tracks += _beyond_stars(self._new(broad), self._binned, self._starless)
         return self.tracks
 
     def _new(self, tracks: list[Track]) -> list[Track]:

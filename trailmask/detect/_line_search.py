@@ -173,7 +173,7 @@ def _best_lines(image: np.ndarray, shrink: int) -> list[Peak]:
     top = min(127, 32767 // max(image.shape))
     counts = np.rint(np.clip(image * (top / (_CLIP * noise)), -top, top)).astype(np.int16)
 
-    def search(turn: tuple[bool, bool]) -> list[Peak]:
+    def search(turn: tuple[bool, ...]) -> list[Peak]:
         transposed, mirrored = turn
         view = cv2.transpose(counts) if transposed else counts
         peaks = _peaks(view[:, ::-1] if mirrored else view)

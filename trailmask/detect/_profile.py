@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
-from scipy import ndimage, optimize
+from scipy import ndimage
 
 from trailmask._geometry import normals_of, resample, whole
 from trailmask._light import CrossSection
@@ -25,6 +26,7 @@ _AMPLE_SNR = 120
 # The logarithm of the peak, the centre, the logarithm of the FWHM, 1 / power and the flat share.
 _USUAL, _LEEWAY = np.array([[0, 0, 0, 0.28, 0], [30, 0.3, 0.5, 0.1, 0.12]])
 _LOWEST, _HIGHEST = np.array([[-3, -1, -1.5, 0.03, -0.9], [1.5, 1, 1.5, 0.8, 0.9]])
+_DAMPINGS = 10.0 ** np.arange(-5, 4)
 _MIDDLE_RANKS = np.linspace(0.15, 0.85, 15)
 
 
@@ -152,27 +154,31 @@ def _fit(
         return section, top * np.exp(height), fwhm * centre, least * (p[5] + p[6] * slope)
 
     def misfit(p: np.ndarray) -> np.ndarray:
-        """For one set of numbers, or for several as (number, set, 1)."""
+        """For several sets of numbers at once, as (number, set, 1)."""
         section, peak, centre, sky = unpack(p)
-        priors = (p[:5].T.reshape(*p.shape[1:2], 5) - _USUAL) / _LEEWAY
+        priors = (p[:5, :, 0].T - _USUAL) / _LEEWAY
         return np.concatenate([(peak * section(across - centre) + sky - observed) / errors, priors], axis=-1)
 
-    def slopes(p: np.ndarray) -> np.ndarray:
-        misfits = misfit((p[:, None] + 1e-6 * np.eye(7, 8, 1))[..., None])
-        return (misfits[1:] - misfits[0]).T / 1e-6
-
-    # MINPACK's older interface takes a fifth of the time of least_squares.
-    start = np.array([0, 0, -0.1, 0.28, 0.05, 0, 0])
-    best = optimize.leastsq(misfit, start, Dfun=slopes, full_output=True, ftol=1e-3, maxfev=30, factor=3)[0]
+    best, slopes = _least_squares(misfit, np.array([0, 0, -0.1, 0.28, 0.05, 0, 0]))
     section, peak, centre, sky = unpack(best)
-    section = CrossSection(*map(float, astuple(section)))
-    return (
-        section,
-        float(peak),
-        float(centre),
-        sky,
-        peak * np.linalg.pinv(slopes(best))[0, : len(errors)] / errors,
-    )
+    response = peak * np.linalg.pinv(slopes)[0, : len(errors)] / errors
+    return CrossSection(*map(float, astuple(section))), float(peak), float(centre), sky, response
+
+
+def _least_squares(misfit: Callable, best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Levenberg-Marquardt, and its last Jacobian. Importing scipy.optimize takes as long as a detection."""
+    size = len(best)
+    for _ in range(30):
+        misfits = misfit((best[:, None] + 1e-6 * np.eye(size, size + 1, 1))[..., None])
+        slopes, cost = (misfits[1:] - misfits[0]) / 1e-6, misfits[0] @ misfits[0]
+        normal = slopes @ slopes.T
+        damped = normal + _DAMPINGS[:, None, None] * np.diag(normal.diagonal() + 1e-9)
+        tried = best - np.linalg.solve(damped, (slopes @ misfits[0])[:, None])[..., 0]
+        costs = (misfit(tried.T[..., None]) ** 2).sum(axis=1)
+        best = tried[costs.argmin()] if costs.min() < cost else best
+        if not costs.min() < cost * (1 - 1e-3):
+            break
+    return best, slopes.T
 
 
 def _other_lights(across: np.ndarray, excess: np.ndarray, floor: float, track: Track) -> float:
