@@ -7,11 +7,12 @@ from scipy import integrate, ndimage
 from trailmask import Trail
 from trailmask._geometry import band_around, resample
 from trailmask._light import CrossSection
-from trailmask._statistics import median
+from trailmask._statistics import median, quantiles
 from trailmask.detect._curves import fit_curve
 from trailmask.detect._prepare import Level, Pyramid
 from trailmask.detect._radon import line_sums
 from trailmask.detect._track import straighten
+from trailmask.detect._views import _trimmed_mean
 from trailmask.simulate import add_trail
 
 
@@ -58,6 +59,20 @@ def test_strip_matches_scipy_interpolation():
     strip = straighten(image, np.array([[10.0, 10], [50, 40]]), along, across)
     x, y = 10 + 0.8 * along[:, None] - 0.6 * across, 10 + 0.6 * along[:, None] + 0.8 * across
     np.testing.assert_allclose(strip, ndimage.map_coordinates(image, [y, x], order=1), atol=3e-3)
+
+
+def test_strip_is_nan_exactly_outside_the_image():
+    along, across = np.arange(-30.0, 90), np.arange(-9.0, 10)
+    strip = straighten(np.ones((50, 60), "f4"), np.array([[10.0, 10], [50, 40]]), along, across)
+    x, y = 10 + 0.8 * along[:, None] - 0.6 * across, 10 + 0.6 * along[:, None] + 0.8 * across
+    np.testing.assert_array_equal(np.isnan(strip), (abs(x - 29.5) > 30) | (abs(y - 24.5) > 25))
+
+
+def test_trimmed_mean_of_three_matches_sorting():
+    cells = np.random.default_rng(0).normal(size=(20, 3, 30)).astype("f4")
+    cells[cells > 0.5] = np.nan
+    expected = quantiles(cells.swapaxes(1, 2), np.linspace(0.1, 0.8, 8)).mean(axis=-1)
+    np.testing.assert_allclose(_trimmed_mean(cells), expected, atol=1e-6)
 
 
 def test_binning_is_the_mean_of_good_pixels():

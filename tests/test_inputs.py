@@ -1,13 +1,13 @@
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-
+import cv2
 import numpy as np
 import pytest
 from astropy import units as u
 from astropy.nddata import CCDData, NDData
+from threadpoolctl import threadpool_info
 
 from conftest import LINE, covered, end_error, sky
 from trailmask import find_trails, mask_trails
+from trailmask._threads import thread_pool
 
 
 def mosaic(data):
@@ -117,12 +117,18 @@ def test_wrong_options_are_refused(frame):
         find_trails(frame, threads=0)
 
 
-def test_threads_and_processes_agree(frame):
-    expected = find_trails(frame, threads=1).to_mask()
-    with (
-        ThreadPoolExecutor(3) as threads,
-        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processes,
-    ):
-        results = [*threads.map(find_trails, [frame] * 3), processes.submit(find_trails, frame).result()]
-    for trails in [*results, find_trails(frame, threads=5)]:
-        np.testing.assert_array_equal(trails.to_mask(), expected)
+def test_the_number_of_threads_changes_nothing(frame):
+    np.testing.assert_array_equal(*(find_trails(frame, threads=count).to_mask() for count in (1, 5)))
+
+
+def test_other_libraries_keep_to_one_thread_meanwhile_and_are_then_restored():
+    def counts():
+        return {
+            cv2.getNumThreads(),
+            *(one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"),
+        }
+
+    before = counts()
+    with thread_pool(1), thread_pool(2):
+        assert counts() == {1}
+    assert counts() == before

@@ -15,7 +15,7 @@ from trailmask._labels import KINDS, Label
 from trailmask._pixels import grey_pixels, unpack
 from trailmask._trail import Trail
 from trailmask._trails import Trails
-from trailmask.detect._pipeline import measured_trail
+from trailmask.detect._examiner import measured_trail
 from trailmask.detect._prepare import Pyramid
 from trailmask.io._regions import Drawing, drawing_in, drawing_of
 from trailmask.labelled._outlines import axis_of

@@ -50,6 +50,9 @@ def whole(count: float) -> int:
 
 def normals_of(points: np.ndarray) -> np.ndarray:
     """Unit vectors at each point, towards positive `Band.across`."""
+    if len(points) == 2:
+        dx, dy = ((points[1] - points[0]) / max(length_of(points), 1e-9)).tolist()
+        return np.array([[-dy, dx], [-dy, dx]])
     steps = points[1:] - points[:-1]
     tangents = np.concatenate([steps[:1], steps[1:] + steps[:-1], steps[-1:]])
     return tangents[:, ::-1] * [-1, 1] / np.maximum(np.hypot(*tangents.T), 1e-9)[:, None]

@@ -7,11 +7,13 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 import cv2
+from threadpoolctl import threadpool_limits
 
 _lock = threading.Lock()
-_opencv_settings: list[int] = []  # one entry for each open pool; the first is the user's own
+_settings: list[tuple[int, Any]] = []  # OpenCV's and BLAS's, for each open pool; the first are the user's own
 
 
 def available_cores() -> int:
@@ -20,15 +22,17 @@ def available_cores() -> int:
 
 @contextmanager
 def thread_pool(threads: int | None) -> Iterator[Executor]:
-    """A pool of `threads` threads. While any is open, OpenCV starts none of its own."""
+    """A pool of `threads` threads. While any is open, OpenCV and BLAS start none of their own."""
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}.")
     with _lock:
-        _opencv_settings.append(cv2.getNumThreads())
+        _settings.append((cv2.getNumThreads(), threadpool_limits(1, "blas")))
         cv2.setNumThreads(1)
     try:
         with ThreadPoolExecutor(threads or available_cores()) as pool:
             yield pool
     finally:
         with _lock:
-            cv2.setNumThreads(_opencv_settings.pop())
+            opencv, blas = _settings.pop()
+            cv2.setNumThreads(opencv)
+            blas.restore_original_limits()

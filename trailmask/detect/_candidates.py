@@ -42,9 +42,8 @@ class Candidates:
                     self.tracks += [track] if _is_plausible(track, pyramid.shape) else []
         self._starless = quiet.result()
         self.tracks = _beyond_stars(self.tracks, self._binned, self._starless)
-        # A faint piece may be part of a longer trail, so only the bright ones are erased.
-        bright = [track for track in self.tracks if track.snr > 2 * np.sqrt(track.length)]
-        self._faint = pool.submit(faint_tracks, self._binned, self._starless, bright)
+        whole = [track for track in self.tracks if _is_whole(track, self._shape)]
+        self._faint = pool.submit(faint_tracks, self._binned, self._starless, whole)
 
     def finish(self) -> list[Track]:
         broad = broad_tracks(self._binned, self.tracks)
@@ -55,6 +54,11 @@ class Candidates:
 
     def _new(self, tracks: list[Track]) -> list[Track]:
         return [one for one in tracks if _is_plausible(one, self._shape) and not _is_known(one, self.tracks)]
+
+
+def _is_whole(track: Track, shape: tuple[int, int]) -> bool:
+    """Whether the line search can add nothing to a track. A faint piece may be part of a longer trail."""
+    return track.snr > (30 if track.crosses(shape) else 2 * np.sqrt(track.length))
 
 
 def _beyond_stars(tracks: list[Track], level: Level, without_stars: np.ndarray) -> list[Track]:

@@ -99,17 +99,17 @@ def _split(patch: _Piece, explained: np.ndarray) -> list[_Piece]:
     x, y = patch.pixels.astype(int).T
     free = explained[y, x] == 0
     is_new, coordinates = free.mean() > 0.5, patch.pixels.T.astype(np.float32, order="C")
-    reach = patch.thickness / 2 + 0.75
+    reach, coarseness = patch.thickness / 2 + 0.75, 2 if len(free) > _TANGLE / 3 else 1
     failures = 0
     while failures < 3 and len(pieces) < 100:
         if len(left := np.flatnonzero(free)) < max(2 * _SHORTEST, 3 * patch.thickness**2):
             break
-        angles = _ANGLES
-        for _ in range(2):
-            angle, distance = _fullest_line(coordinates[:, left[:: 1 + len(left) // 400]], angles, reach)
+        angles = _ANGLES[::coarseness]
+        for size in (coarseness * reach, reach):
+            angle, distance = _fullest_line(coordinates[:, left[:: 1 + len(left) // 400]], angles, size)
             offsets = np.abs(np.array([np.cos(angle), np.sin(angle)], np.float32) @ coordinates - distance)
             left = np.flatnonzero((offsets <= _CORRIDOR * reach) & free)
-            angles = angle + np.linspace(-1, 1, 21) * _ANGLES[1]
+            angles = angle + np.linspace(-1, 1, 1 + 20 * coarseness) * _ANGLES[coarseness]
         seed = left[offsets[left] <= reach]
         # A straight trail is followed among the pixels near its line, which saves time in a large tangle.
         members = _grow(patch, seed, np.flatnonzero(offsets <= _CORRIDOR * reach), reach)

@@ -11,6 +11,7 @@ from scipy import ndimage, special
 
 from trailmask._statistics import quantiles
 
+SMALLEST_SIDE = 16
 CELL = 32  # the side of a sky cell, in a level's own pixels
 _SKY_RANKS = np.linspace(0.25, 0.7, 12)
 _NOISE_RANKS = np.linspace(0.35, 0.85, 8)

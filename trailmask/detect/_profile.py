@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -23,6 +23,7 @@ _FLANK = 0.7  # the part of a strip past this share of its half-width is sky
 _MARGIN = 1.04  # light left in is worse than sky left out
 _SHAPE_ERROR = 0.01  # of interpolation and of the model
 _AMPLE_SNR = 120
+_LONG = 2000  # pixels
 # The logarithm of the peak, the centre, the logarithm of the FWHM, 1 / power and the flat share.
 _USUAL, _LEEWAY = np.array([[0, 0, 0, 0.28, 0], [30, 0.3, 0.5, 0.1, 0.12]])
 _LOWEST, _HIGHEST = np.array([[-3, -1, -1.5, 0.03, -0.9], [1.5, 1, 1.5, 0.8, 0.9]])
@@ -44,31 +45,38 @@ class Profile:
     peak_error: float
 
 
-def measure(track: Track, pyramid: Pyramid, *, flashing: bool = False) -> Profile | None:
-    """Measure a track in the frame's own pixels, or give None if too little of it has good pixels.
+class Sample(NamedTuple):
+    """A track's cross-section at places along it, and the height of its flashes if it has any."""
 
-    The mask of a `flashing` trail is made wide enough for its flashes, which would otherwise pass for stars.
-    """
+    across: np.ndarray
+    chunks: np.ndarray
+    flashes: float | None
+
+
+def measure(track: Track, pyramid: Pyramid, sample: Sample) -> Profile | None:
+    """Measure a track in the frame's own pixels, or give None if too little of it has good pixels."""
     noise = pixel_noise(track, pyramid)
-    half_width = max(4.5 * track.fwhm, 1.2 * track.span) + 5
-    for _ in range(3):
-        across, chunks, flashes = _chunks(track, pyramid, half_width, flashing)
-        chunks /= noise
+    for tries in range(1, 4):
+        across, chunks, flashes = (
+            sample.across,
+            _above_sky(sample.chunks, sample.across) / noise,
+            sample.flashes,
+        )
         observed = quantiles(chunks.T, _MIDDLE_RANKS).mean(axis=-1)
         good = ~np.isnan(observed)
         if good.sum() < 9 or not good[np.abs(across) < track.fwhm].any():
             return None
-        error = max(scatter(chunks[:, np.abs(across) > _FLANK * half_width]), 1e-3) / np.sqrt(len(chunks))
+        error = max(scatter(chunks[:, np.abs(across) > _FLANK * across[-1]]), 1e-3) / np.sqrt(len(chunks))
         section, peak, centre, sky, response = _fit(across[good], observed[good], error, track.fwhm)
         floor = min(NOISE_SHARE, PEAK_SHARE * peak)
         reach = float(section.reach(floor / peak))
         needed = max(min(reach, WIDEST * section.fwhm), 2.6 * section.fwhm)
-        if needed < _FLANK * half_width:
+        if needed < _FLANK * across[-1] or tries == 3:
             break
-        half_width = 1.8 * needed
+        sample = sample_of(track, pyramid, 1.8 * needed, flashing=flashes is not None)
 
     across = across - centre
-    observed = np.nan_to_num(observed - np.interp(across + centre, (across + centre)[good], sky))
+    observed = zeroed(observed - np.interp(across + centre, (across + centre)[good], sky))
     cap = WIDEST * section.fwhm
     left, right = (
         _other_lights(
@@ -81,7 +89,7 @@ def measure(track: Track, pyramid: Pyramid, *, flashing: bool = False) -> Profil
 
     # A flare or a fireball needs more room than the rest of its trail.
     heights = ndimage.maximum_filter1d(light, 3) / max(float(median(light)), light_error * len(light) ** 0.5)
-    least = max(1, flashes / noise / peak) if flashing else 1
+    least = max(1, (flashes or 0) / noise / peak)
     extra = section.reach(floor / peak / np.maximum(heights / 1.5, least)) - reach
     extra = extra + _strays(chunks, across, section, min(left, right))
     reaches = np.clip(_MARGIN * (left + right) / 2 + extra, 1.0, max(cap, (left + right) / 2))
@@ -107,25 +115,23 @@ def pixel_noise(track: Track, pyramid: Pyramid) -> float:
     return max(measured, binned / 3)  # a clipped sky has no scatter to measure
 
 
-def _chunks(
-    track: Track, pyramid: Pyramid, half_width: float, flashing: bool
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Distances across a track, its cross-section at places along it, and its flashes' height."""
+def sample_of(track: Track, pyramid: Pyramid, half_width: float = 0, *, flashing: bool = False) -> Sample:
+    """The flashes of a `flashing` trail are measured apart, since they would otherwise pass for stars."""
     level = pyramid.level_for(track.fwhm / 5)
-    across = offsets(half_width, max(0.5, track.fwhm / 8, half_width / 60))
+    half_width = half_width or max(4.5 * track.fwhm, 1.2 * track.span) + 5
+    across = offsets(half_width, max(0.5, track.fwhm / (8 if track.length < _LONG else 5), half_width / 60))
     length = track.length / level.factor
     # A long, bright trail is measured as well from fewer rows, if they miss no flash.
     most = track.fwhm / level.factor * (1 if flashing else 3)
-    stride = max(1, min(most, (track.snr / _AMPLE_SNR) ** 2, length / 500))
+    stride = max(1, min(most, max((track.snr / _AMPLE_SNR) ** 2, track.stride / 2), length / 500))
     along = np.linspace(0, length, whole(length / stride) + 2)
     strip = straighten(level.pixels, level.from_frame(track.points), along, across / level.factor, cubic=True)
     count = whole(np.clip(track.length / max(12, 3 * track.fwhm), 5, 150))
-    flashes = quantiles(strip[:, len(across) // 2] - median(strip[:, [0, 1, -2, -1]]), np.array([0.97]))[0]
-    return (
-        across,
-        _above_sky(mean_of_chunks(strip, min(count, len(strip))), across),
-        float(np.nan_to_num(flashes)),
-    )
+    chunks = mean_of_chunks(strip, min(count, len(strip)))
+    if not flashing:
+        return Sample(across, chunks, None)
+    ridge = strip[:, len(across) // 2] - median(strip[:, [0, 1, -2, -1]])
+    return Sample(across, chunks, float(zeroed(quantiles(ridge, np.array([0.97])))[0]))
 
 
 def _above_sky(chunks: np.ndarray, across: np.ndarray) -> np.ndarray:
@@ -183,6 +189,8 @@ def _least_squares(misfit: Callable, best: np.ndarray) -> tuple[np.ndarray, np.n
 
 def _other_lights(across: np.ndarray, excess: np.ndarray, floor: float, track: Track) -> float:
     """How far out, on the positive side, there is light that one cross-section doesn't explain."""
+    if not (excess > floor).any():
+        return 0.0
     runs, count = ndimage.label(excess > floor)
     near = max(track.span, 2 * track.fwhm, 8)
     lights = [across[runs == run] for run in range(1, count + 1)]

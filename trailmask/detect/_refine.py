@@ -32,7 +32,10 @@ def refine(track: Track, level: Level, image: np.ndarray, *, slack: float, keep_
     points, fwhm = level.from_frame(track.points), track.fwhm_at(level.factor)
     if length_of(points) < 4:
         return None
-    stride = _stride(image, points, fwhm) if keep_ends else 1
+    stride = 1.0
+    if keep_ends and length_of(points) >= 2 * _FEW_SAMPLES:
+        slack = max(slack, fwhm / 2)
+        stride, fwhm = _first_look(image, points, fwhm)
     for _ in range(5):
         before, guess = length_of(points), fwhm
         points, fwhm = centre(image, points, fwhm, slack, stride)
@@ -43,17 +46,19 @@ def refine(track: Track, level: Level, image: np.ndarray, *, slack: float, keep_
         if abs(length_of(points) - before) < 0.04 * before + 2 and 0.6 < fwhm / guess < 1.7:
             break
     snr = line_snr(image, points, fwhm, stride)
-    return replace(track, points=level.to_frame(points), fwhm=fwhm * level.factor, snr=snr)
+    return replace(track, points=level.to_frame(points), fwhm=fwhm * level.factor, snr=snr, stride=stride)
 
 
-def _stride(image: np.ndarray, points: np.ndarray, fwhm: float) -> float:
-    """How thinly a line may be sampled: a long, bright one shows without every pixel."""
-    if (length := length_of(points)) < 2 * _FEW_SAMPLES:
-        return 1
+def _first_look(image: np.ndarray, points: np.ndarray, fwhm: float) -> tuple[float, float]:
+    """How thinly a long line may be sampled, and its width if it is bright enough to show that already."""
+    length = length_of(points)
     strip = straighten(image, points, np.linspace(0, length, _FEW_SAMPLES), offsets(3 * fwhm, fwhm / 3))
     chunks = zeroed(median(strip.T.reshape(-1, 8, _FEW_SAMPLES // 8)))
-    height = max(float(median(chunks.max(axis=0) - median(chunks.T))), 0.1)
-    return max(1, length / max(_FEW_SAMPLES, (_AMPLE_SNR / height) ** 2))
+    chunks -= median(chunks.T)
+    height = max(float(median(chunks.max(axis=0))), 0.1)
+    if height > 3:
+        fwhm = float(np.clip(median(chunks.sum(axis=0)) / height / 3.5, 0.35, 1)) * fwhm
+    return max(1, length / max(_FEW_SAMPLES, (_AMPLE_SNR / height) ** 2)), max(fwhm, NARROWEST)
 
 
 def line_snr(image: np.ndarray, points: np.ndarray, fwhm: float, stride: float = 1) -> float:

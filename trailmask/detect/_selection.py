@@ -7,7 +7,6 @@ import numpy as np
 from trailmask._geometry import (
     distances_to,
     distances_to_each,
-    distances_to_edge,
     length_of,
     normals_of,
     probes_on,
@@ -39,7 +38,7 @@ def _least_score(track: Track, shape: tuple[int, ...], cluttered: bool) -> float
     """Frames hold many short lookalikes, and weak ones near the axes, but few that run from edge to edge."""
     if _is_weak(track) and (drift := np.ptp(track.points, axis=0).min()) < 0.04 * track.length:
         return np.inf if drift < track.fwhm else 0.9
-    if track.length > 800 and distances_to_edge(track.points[[0, -1]], shape).max() < 10:
+    if track.crosses(shape):
         return 0.25
     if _is_weak(track) and track.snr < 8:  # noise has many more stretches to choose from than whole lines
         return 0.9 if track.snr > 7.2 else np.inf

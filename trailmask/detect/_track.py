@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
 
-from trailmask._geometry import length_of, normals_of, points_at
+from trailmask._geometry import distances_to_edge, length_of, normals_of, points_at
 from trailmask._pixels import MAX_SIDE
 from trailmask._statistics import zeroed
 
@@ -20,7 +21,8 @@ class Track:
     """A centre line in the frame's pixels, proposed at binning `factor`.
 
     `span` is the width that the network saw, which covers all the lights of an aircraft. `starless_snr`
-    is the S/N with the stars taken out, where that was measured.
+    is the S/N with the stars taken out, where that was measured. `stride` says how many times more pixels
+    a long, bright track has than it needs to show.
     """
 
     points: np.ndarray
@@ -28,11 +30,16 @@ class Track:
     factor: int
     span: float = 0.0
     snr: float = 0.0
+    stride: float = 1.0
     starless_snr: float | None = None
 
     @cached_property
     def length(self) -> float:
         return length_of(self.points)
+
+    def crosses(self, shape: tuple[int, ...]) -> bool:
+        """Whether it is long, and runs from one edge of the frame to another."""
+        return self.length > 800 and distances_to_edge(self.points[[0, -1]], shape).max() < 10
 
     def fwhm_at(self, factor: int) -> float:
         return max(self.fwhm / factor, NARROWEST)
@@ -52,7 +59,14 @@ def straighten(
     for first in range(0, len(x), MAX_SIDE):
         rows = slice(first, first + MAX_SIDE)
         cv2.remap(image, x[rows], y[rows], interpolation, strip[rows], cv2.BORDER_REPLICATE)
-    strip[(x < -0.51) | (y < -0.51) | (x > image.shape[1] - 0.49) | (y > image.shape[0] - 0.49)] = np.nan
+
+    def outside(part: Any) -> np.ndarray:
+        xs, ys = x[part], y[part]
+        return (np.minimum(xs, ys) < -0.51) | (xs > image.shape[1] - 0.49) | (ys > image.shape[0] - 0.49)
+
+    # A row is straight, so it is inside if both of its ends are.
+    if len(leaving := np.flatnonzero(outside(np.s_[:, 0]) | outside(np.s_[:, -1]))):
+        strip[leaving] = np.where(outside(leaving), np.nan, strip[leaving])
     return strip
 
 

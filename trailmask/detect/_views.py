@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -20,6 +21,16 @@ _SOURCE_SIGNIFICANCE = 4.0
 _NEIGHBOURHOOD = 320  # pixels of the finest level searched
 
 
+class _Cells(NamedTuple):
+    """One view, in units of the noise. Trimming removes the stars from the cells of a long trail."""
+
+    mean: np.ndarray
+    trimmed: np.ndarray
+    filled: np.ndarray
+    on_track: np.ndarray
+    depth: int
+
+
 class Viewer:
     """Describes the candidates of one frame."""
 
@@ -29,64 +40,48 @@ class Viewer:
 
     @cached_property
     def _sources(self) -> np.ndarray:
-        """Every other pixel that stands out, as (x, y), from the first row down."""
-        above = self._level.significance[::2, ::2] > _SOURCE_SIGNIFICANCE
-        return 2.0 * np.array(divmod(np.flatnonzero(above), above.shape[1]))[::-1].T
+        """Whether every other pixel stands out."""
+        return self._level.significance[::2, ::2] > _SOURCE_SIGNIFICANCE
 
     def describe(self, track: Track) -> tuple[np.ndarray, np.ndarray]:
         """The views as (view, along, across, channel), and the numbers."""
         length, step = track.length, max(0.7, track.fwhm / 2.6)
         whole = max(1.3 * length + 10 * step, ALONG * step / 2)
         around = max(2 * length, 2 * ALONG * step)
-        views = [
-            self._view(track, whole, step),
-            self._view(track, around, float(np.clip(around / ALONG, 3.5 * step, 7 * step))),
-            self._view(track, 1.8 * ALONG * step, 1.3 * step),
-        ]
+        extents = [whole, around, 1.8 * ALONG * step]
+        steps = [step, min(max(around / ALONG, 3.5 * step), 7 * step), 1.3 * step]
+        probes = resample(track.points, length / 8)
+        noise = float(median(self._level.noise_at(probes)))
+        cells = [self._cells(track, noise, extent, step) for extent, step in zip(extents, steps)]
         numbers = [
-            *self._shape(track),
+            *self._shape(track, probes),
             *self._confidence(track),
             *self._neighbours(track),
             *self._odds(track),
         ]
-        return np.stack(views), np.array(numbers, np.float32)
+        return _channels(cells), np.array(numbers, np.float32)
 
-    def _view(self, track: Track, extent: float, step: float) -> np.ndarray:
+    def _cells(self, track: Track, noise: float, extent: float, step: float) -> _Cells:
         """The pixels before any sky is taken off, since that turns every sharp edge into a ridge."""
         level = self._pyramid.level_for(step * 1.1)
         depth = max(1, round(extent / ALONG / level.factor))
-        depth = min(depth, max(3, round(depth * (50 / track.snr) ** 2)))  # a bright trail needs fewer pixels
-        along = track.length / 2 + extent * ((np.arange(ALONG * depth) + 0.5) / (ALONG * depth) - 0.5)
-        across = (np.arange(ACROSS) - (ACROSS - 1) / 2) * step
+        # A bright trail needs fewer pixels.
+        depth = min(depth, max(3, round(depth / max((track.snr / 50) ** 2, track.stride * (track.snr > 30)))))
+        along = extent * ((np.arange(ALONG * depth) + 0.5) / (ALONG * depth) - 0.5)
+        on_track = np.abs(along[depth // 2 :: depth]) <= track.length / 2 + extent / ALONG
+        along, across = along + track.length / 2, (np.arange(ACROSS) - (ACROSS - 1) / 2) * step
         strip = straighten(
             level.pixels, level.from_frame(track.points), along / level.factor, across / level.factor
         )
-        noise = median(self._level.noise_at(resample(track.points, track.length / 8)))
         strip = (strip - median(strip[:: 1 + depth].ravel())) / noise
         cells = strip.reshape(ALONG, depth, ACROSS)
         count = (cells == cells).sum(axis=1, dtype=np.float32)
         mean = zeroed(cells).sum(axis=1) / np.where(count, count, np.nan)
-        # Trimming removes the stars from the cells of a long trail.
-        trimmed = quantiles(cells.swapaxes(1, 2), _TRIMMED) @ _EQUAL if depth > 2 else mean
-        sky = median(trimmed)[:, None]
-        spread = max(
-            scatter(trimmed[3:] - sky[3:] - trimmed[:-3] + sky[:-3]) / np.sqrt(2), 0.3 / np.sqrt(depth)
-        )
-        ridge = zeroed(mean - sky)
-        on_track = np.abs(along[depth // 2 :: depth] - track.length / 2) <= track.length / 2 + extent / ALONG
-        top = quantiles(ridge[on_track, ACROSS // 2 - 1 : ACROSS // 2 + 1].ravel(), np.array([0.88]))[0]
-        channels = [
-            np.arcsinh(mean / (3 * spread)) / 2,
-            np.arcsinh((trimmed - sky) / (1.5 * spread)),
-            np.clip(ridge / max(top, 2 * spread), -1, 2.5) * 1.5,
-            np.where(count > depth / 2, on_track[:, None] * 0.5, -1.0),
-        ]
-        return zeroed(np.stack(channels, axis=-1, dtype=np.float32)).clip(-7.9, 7.9)
+        return _Cells(mean, _trimmed_mean(cells) if depth > 2 else mean, count > depth / 2, on_track, depth)
 
-    def _shape(self, track: Track) -> list[float]:
+    def _shape(self, track: Track, probes: np.ndarray) -> list[float]:
         length = track.length
         extent = np.ptp(track.points, axis=0)
-        probes = resample(track.points, length / 8)
         to_edge = np.maximum(distances_to_edge(probes, self._pyramid.shape), 0)
         bow = np.hypot(
             *(points_at(track.points, np.array([length / 2]))[0] - track.points[[0, -1]].mean(axis=0))
@@ -139,15 +134,17 @@ class Viewer:
         tangent = (stop - start) / length
         normal = tangent[::-1] * [-1, 1]
         middle = (start + stop) / 2
-        corner = np.maximum(middle - _NEIGHBOURHOOD, 0)
-        sources = self._sources[
-            slice(*np.searchsorted(self._sources[:, 1], [corner[1], corner[1] + 2 * _NEIGHBOURHOOD]))
-        ]
-        sources = sources[(sources[:, 0] >= corner[0]) & (sources[:, 0] < corner[0] + 2 * _NEIGHBOURHOOD)]
-        sources = sources[np.abs((sources - middle) @ normal) > 3 * fwhm + 2]
-        nearest = sources[np.argsort(np.hypot(*(sources - middle).T))[:400]]
-        if len(nearest) < 10:
+        left, top = np.ceil(np.maximum(middle - _NEIGHBOURHOOD, 0) / 2).astype(int)
+        window = self._sources[top : top + _NEIGHBOURHOOD, left : left + _NEIGHBOURHOOD]
+        if (found := cv2.findNonZero(window.view(np.uint8))) is None:
             return [0.0] * 11
+        columns, rows = found.reshape(-1, 2).T
+        x, y = 2 * (columns + left) - middle[0], 2 * (rows + top) - middle[1]
+        apart = np.flatnonzero(np.abs(x * normal[0] + y * normal[1]) > 3 * fwhm + 2)
+        if len(apart) < 10:
+            return [0.0] * 11
+        chosen = apart[np.argpartition((x * x + y * y)[apart], min(len(apart), 400) - 1)[:400]]
+        nearest = np.column_stack([x[chosen], y[chosen]]) + middle
         lags = np.array([0, fwhm / 2, fwhm, 2.5 * fwhm, length / 4, length / 2])
         shifts = np.concatenate([lags[:, None] * tangent, lags[1:, None] * normal])
         places = (nearest + shifts[:, None]).astype(np.float32)
@@ -156,3 +153,30 @@ class Viewer:
             inside(places, level.pixels.shape).sum(axis=1), 1
         )
         return [1.0, *(3 * alike[1:])]
+
+
+def _channels(views: list[_Cells]) -> np.ndarray:
+    mean, trimmed, filled, on_track, depth = map(np.array, zip(*views))
+    sky = median(trimmed)[..., None]
+    ridge, trimmed = zeroed(mean - sky), trimmed - sky
+    spread = np.maximum([*map(scatter, trimmed[:, 3:] - trimmed[:, :-3])] / np.sqrt(2), 0.3 / np.sqrt(depth))
+    core = np.where(on_track[..., None], ridge[..., ACROSS // 2 - 1 : ACROSS // 2 + 1], np.nan)
+    top = np.maximum(quantiles(core.reshape(VIEWS, -1), np.array([0.88]))[:, 0], 2 * spread)
+    spread, top = (values.astype(np.float32)[:, None, None] for values in (spread, top))
+    channels = [
+        np.arcsinh(zeroed(mean) / (3 * spread)) / 2,
+        np.arcsinh(zeroed(trimmed) / (1.5 * spread)),
+        (ridge / top).clip(-1, 2.5) * 1.5,
+        np.where(filled, on_track[..., None] * np.float32(0.5), -1),
+    ]
+    return np.stack(channels, axis=-1).clip(-7.9, 7.9)
+
+
+def _trimmed_mean(cells: np.ndarray) -> np.ndarray:
+    """Along the middle axis."""
+    if cells.shape[1] > 3:
+        return quantiles(cells.swapaxes(1, 2), _TRIMMED) @ _EQUAL
+    # The usual case, with the same weights. Sorting each three values would take ten times as long.
+    low, high = np.fmin.reduce(cells, axis=1), np.fmax.reduce(cells, axis=1)
+    trimmed = (3 * cells.sum(axis=1) - high) / 8
+    return np.where(trimmed == trimmed, trimmed, (low + high) / 2)

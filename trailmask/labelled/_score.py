@@ -15,7 +15,7 @@ from trailmask._labels import Label, LabelledFrame
 from trailmask._trail import Trail
 from trailmask._trails import Trails
 from trailmask.detect._prepare import Pyramid
-from trailmask.detect._profile import measure, pixel_noise
+from trailmask.detect._profile import measure, pixel_noise, sample_of
 from trailmask.detect._track import Track
 
 COVERED = 0.75  # a trail is found when the mask holds this share of its centre line
@@ -94,6 +94,6 @@ def _holds(trail: Trail, label: Label) -> bool:
 
 def _brightness(points: np.ndarray, fwhm: float, pyramid: Pyramid) -> str:
     track = Track(points, max(fwhm, 2.0), 1)
-    profile = measure(track, pyramid)
+    profile = measure(track, pyramid, sample_of(track, pyramid))
     peak = profile.peak / pixel_noise(track, pyramid) if profile else 0
     return next(name for limit, name in _BRIGHTNESS.items() if peak < limit)

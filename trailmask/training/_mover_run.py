@@ -19,7 +19,7 @@ from trailmask.training._mover_networks import train_classifier, train_regressor
 
 log = logging.getLogger("trailmask")
 
-SERIES, STEPS = 2000, 6000
+SERIES, STEPS = 1600, 6000
 SEARCHES = 200
 _STEPS_PER_SEARCH = 3
 
