@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from astropy.stats import mad_std
 from scipy import integrate, ndimage
 
 from trailmask import Trail
@@ -14,6 +15,7 @@ from trailmask.detect._radon import line_sums
 from trailmask.detect._track import straighten
 from trailmask.detect._views import _trimmed_mean
 from trailmask.simulate import add_trail
+from trailmask.stacking._clip import SigmaClip
 
 
 def distance_to(points, shape):
@@ -87,6 +89,15 @@ def test_median_matches_numpy():
     values[::3, ::4] = np.nan
     np.testing.assert_allclose(median(values), np.nanmedian(values, axis=1))
     assert median(values.ravel()) == np.nanmedian(values)
+
+
+def test_floored_clip_matches_astropy():
+    cube = np.random.default_rng(0).standard_t(3, size=(7, 1, 40, 50))
+    cube[2, 0, ::3] = np.nan
+    deviation = np.maximum(mad_std(cube, axis=0, ignore_nan=True), 0.8)
+    expected = np.where(np.abs(cube - np.nanmedian(cube, axis=0)) > 3 * deviation, np.nan, cube)
+    SigmaClip(3, 3, "median", "mad_std", floored=True)(cube, np.full((7, 1, 1, 1), 0.8))
+    np.testing.assert_array_equal(cube, expected)
 
 
 def test_significance_has_unit_noise_on_a_gradient():

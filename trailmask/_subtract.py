@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,9 @@ from trailmask._find import find_trails
 from trailmask._geometry import Band, band_around
 from trailmask._labels import KINDS
 from trailmask._mask import mask_trails, share_flagged
-from trailmask._pixels import as_planes, frame_shape, on_any_plane, on_every_plane, unpack
+from trailmask._pixels import as_planes, frame_shape, on_any_plane, unpack
 from trailmask._statistics import scatter
+from trailmask._threads import thread_pool
 from trailmask._trail import Trail
 from trailmask._trail_model import fit_trail
 from trailmask._trails import Trails
@@ -74,21 +76,23 @@ def subtract_trails(
     trails = Trails(trails, frame_shape(values.shape)).of_kind(kinds)
     result = mask_trails(ccd, trails=trails, bit=bit)
     result.meta[COUNT_CARD] = meta.get(COUNT_CARD) or len(trails)
-    result.data = result.data.astype(np.result_type(values.dtype, np.float32))
+    result.data = result.data.astype(np.result_type(values.dtype, np.float32), copy=False)
     bad = np.zeros(values.shape, bool) if bad is None else bad != 0
-    _subtract(result, trails, bad)
+    with thread_pool(threads) as pool:
+        _subtract(result, trails, bad, pool)
     result.meta[SUBTRACTED_CARD] = True
     return result
 
 
-def _subtract(ccd: FlaggedCCDData, trails: Trails, bad: np.ndarray) -> None:
+def _subtract(ccd: FlaggedCCDData, trails: Trails, bad: np.ndarray, pool: Executor) -> None:
     measured = ccd.uncertainty is None
     colours = colours_of(ccd.data, bad)
     variance = np.empty(ccd.shape, ccd.dtype) if measured else _variance(ccd)
     data, variances, bads = (as_planes(array) for array in (ccd.data, variance, bad))
     if measured:
         for colour in colours:
-            sample = np.where(bads[colour], np.nan, data[colour])[:: 1 + len(data[colour]) // 200]
+            step = 1 + len(data[colour]) // 200
+            sample = np.where(bads[colour][::step], np.nan, data[colour][::step])
             variances[colour] = scatter((sample[:, 3:] - sample[:, :-3]).ravel()) ** 2 / 2
 
     altered, kept = np.zeros((2, *trails.shape), bool)
@@ -105,16 +109,12 @@ def _subtract(ccd: FlaggedCCDData, trails: Trails, bad: np.ndarray) -> None:
         for plane, part in _parts(band, colours) if _is_steady(trail, data) else ():
             at = plane, part.rows, part.columns
             usable = np.isfinite(data[at]) & ~bads[at] & (crossings[at[1:]] == 0) & ~kept[at[1:]]
-            fits.append(
-                (
-                    at,
-                    np.abs(part.across) <= reach,
-                    fit_trail(np.where(usable, data[at], np.nan), part, reach, fwhm),
-                )
-            )
+            fitting = pool.submit(fit_trail, np.where(usable, data[at], np.nan), part, reach, fwhm)
+            fits.append((at, np.abs(part.across) <= reach, fitting))
         done = np.zeros(trails.shape, bool)
-        if fits and all(fit is not None for _, _, fit in fits):
-            for (plane, rows, columns), core, fit in fits:
+        if all(fitting.result() for _, _, fitting in fits):
+            for (plane, rows, columns), core, fitting in fits:
+                fit = fitting.result()
                 assert fit is not None
                 at = plane, rows[core], columns[core]
                 data[at] -= fit.light[core]
@@ -123,11 +123,16 @@ def _subtract(ccd: FlaggedCCDData, trails: Trails, bad: np.ndarray) -> None:
                 done[at[1:]] = altered[at[1:]] = True
         kept[own] |= ~done[own]
 
-    ccd.mask = np.where(on_every_plane(altered & ~kept, ccd.shape), bad, ccd.mask)
+    rows, columns = np.divmod(np.flatnonzero(altered), trails.shape[1])
+    freed = np.s_[:, rows[~kept[rows, columns]], columns[~kept[rows, columns]]]
+    as_planes(ccd.mask)[freed] = bads[freed]
     if is_bitmask(ccd.flags) and BIT_CARD in ccd.meta:
-        ccd.flags[on_every_plane(altered, ccd.shape)] |= ccd.meta[BIT_CARD]
-    grown = VarianceUncertainty(variance, unit=ccd.unit**2, copy=False)
-    ccd.uncertainty = grown.represent_as(StdDevUncertainty if measured else type(ccd.uncertainty))
+        as_planes(ccd.flags)[:, rows, columns] |= ccd.meta[BIT_CARD]
+    if measured or type(ccd.uncertainty) is StdDevUncertainty:
+        ccd.uncertainty = StdDevUncertainty(np.sqrt(variance, out=variance), unit=ccd.unit, copy=False)
+    else:
+        grown = VarianceUncertainty(variance, unit=ccd.unit**2, copy=False)
+        ccd.uncertainty = grown.represent_as(type(ccd.uncertainty))
 
 
 def _variance(ccd: CCDData) -> np.ndarray:

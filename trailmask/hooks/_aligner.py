@@ -64,6 +64,9 @@ class Aligner:
     grey: bool = False
     progress: Callable[..., Iterable] = lambda items, **_: items
     report: Report = field(default_factory=Report)
+    _examined: dict[Any, tuple[Trails | None, Field]] = field(
+        default_factory=dict
+    )  # while choosing a reference
 
     def reference(self, sources: Sequence[Any]) -> Reference:
         """The first of a few frames that another aligns with, so that a bad one can't sink the rest."""
@@ -77,7 +80,7 @@ class Aligner:
             except ValueError as error:
                 problem = f"{source}: {str(error).removeprefix(f'{source}: ')}"
                 continue
-            stars = self._examine(ccd)[1]
+            stars = self._examined.setdefault(source, self._examine(ccd))[1]
             for earlier in tried:
                 with suppress(ValueError):
                     align(stars, earlier.stars)
@@ -148,7 +151,7 @@ class Aligner:
             raise ValueError("its unit or colour planes differ from the reference frame's")
         if (own := _filter_of(ccd)) != _filter_of(first):
             raise ValueError(f"its filter is {own!r}, and the reference frame's {_filter_of(first)!r}")
-        trails, stars = self._examine(ccd)
+        trails, stars = self._examined.pop(source, None) or self._examine(ccd)
         as_it_lies = self.grey and not reference.matched and stars.shape == reference.stars.shape
         alignment = unmoved(stars.shape) if as_it_lies else align(stars, reference.stars)
         layer = layer_of(ccd)
@@ -156,7 +159,7 @@ class Aligner:
             planes, pattern = grey_pixels(ccd.data, ccd.mask)[None], None
         else:
             planes = layer.read(slice(None), np.empty(layer.data.shape, np.float32))
-        planes = alignment.warp(debayer(planes[0], pattern) if reference.is_mosaic else planes)
+        planes = alignment.warp(debayer(planes[0], pattern) if reference.is_mosaic else planes, self.threads)
         self.report.trails[source] = ccd.meta.get("NTRAILS", 0)
         return AlignedFrame(source, Layer(planes), alignment, trails, exposure_of(ccd.meta))
 

@@ -13,6 +13,8 @@ from numpy.polynomial import polynomial
 from scipy.spatial import KDTree
 
 from trailmask._geometry import inside, resample
+from trailmask._statistics import zeroed
+from trailmask._threads import thread_pool
 from trailmask._trails import Trails
 from trailmask.detect._prepare import Pyramid
 
@@ -20,6 +22,7 @@ _MOST_STARS = 400
 _LEAST_MATCHES = 5
 _MATCH_RADIUS = 2.0
 _GRID_STEP = 16
+_BAND = 128  # rows
 _SPREAD = 3.0  # pixels by which debayering and cubic resampling widen a trail on each side
 
 
@@ -60,7 +63,7 @@ class Alignment:
         origin, *steps = self.to_frame(in_reference.mean(axis=0) + np.array([[0, 0], [1, 0], [0, 1]]))
         self.pixel_area = float(abs(np.linalg.det(np.array(steps) - origin)))
 
-    def warp(self, planes: np.ndarray) -> np.ndarray:
+    def warp(self, planes: np.ndarray, threads: int | None = None) -> np.ndarray:
         """Float32 planes on the reference's grid, with their flux kept and NaN outside the frame."""
         rows, columns = self.shape
         x, y = ((np.arange(-1, size // _GRID_STEP + 2) + 0.5) * _GRID_STEP - 0.5 for size in (columns, rows))
@@ -68,23 +71,17 @@ class Alignment:
         coarse = self.to_frame(mesh.reshape(-1, 2)).reshape(mesh.shape)
         if planes.shape[1:] == self.shape and np.abs(coarse - mesh).max() < 1e-3:
             return planes
-        grid = cv2.resize(coarse.astype(np.float32), None, fx=_GRID_STEP, fy=_GRID_STEP)
-        grid = grid[_GRID_STEP:, _GRID_STEP:][:rows, :columns]
-        warped = np.array(
-            [
-                cv2.remap(plane, grid, None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)
-                for plane in planes
-            ]
-        )
-        # A smaller kernel spreads bad pixels less, so it fills in around them.
-        for plane, source in zip(warped, planes):
-            if (gaps := np.isnan(plane)).any():
-                plane[gaps] = cv2.remap(
-                    source, grid, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-                )[gaps]
-        height, width = planes.shape[1:]
-        warped[:, cv2.inRange(grid, (-0.5, -0.5), (width - 0.5, height - 0.5)) == 0] = np.nan
-        return np.multiply(warped, self.pixel_area, out=warped)
+        planes, warped = np.ascontiguousarray(planes), np.empty((len(planes), rows, columns), np.float32)
+
+        def warp_band(top: int) -> None:
+            part, band = coarse[top // _GRID_STEP :][: _BAND // _GRID_STEP + 2], warped[:, top : top + _BAND]
+            grid = cv2.resize(part.astype(np.float32), None, fx=_GRID_STEP, fy=_GRID_STEP)
+            _resample(planes, grid[_GRID_STEP:, _GRID_STEP:][: band.shape[1], :columns], band)
+            band *= self.pixel_area
+
+        with thread_pool(threads) as pool:
+            list(pool.map(warp_band, range(0, rows, _BAND)))
+        return warped
 
     def move(self, trails: Trails) -> Trails:
         """Trails on the reference's grid, widened by as much as resampling spreads their light."""
@@ -100,11 +97,22 @@ class Alignment:
         return Trails(moved, self.shape)
 
 
+def _resample(planes: np.ndarray, grid: np.ndarray, out: np.ndarray) -> None:
+    height, width = planes.shape[1:]
+    outside = cv2.inRange(grid, (-0.5, -0.5), (width - 0.5, height - 0.5)) == 0
+    for source, plane in zip(planes, out):
+        cv2.remap(source, grid, None, cv2.INTER_LANCZOS4, plane, cv2.BORDER_REPLICATE)
+        # A smaller kernel spreads bad pixels less, so it fills in around them.
+        if (gaps := np.isnan(plane)).any():
+            plane[gaps] = cv2.remap(source, grid, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)[gaps]
+        plane[outside] = np.nan
+
+
 def field_of(grey: np.ndarray, wcs: Any) -> Field:
     """The stars of a grey frame, in which trails are NaN."""
     pyramid = Pyramid(grey)
     level = pyramid[2 if pyramid.is_mosaic or grey.size > 9e6 else 1]
-    image = np.nan_to_num(level.pixels - level.sky_image()) / np.median(level.noise)
+    image = zeroed(level.pixels - level.sky_image()) / np.median(level.noise)
     # Hot pixels stay put while the sky moves, and would align the frames on the detector.
     smooth = cv2.medianBlur(image, 3)
     peaks = (smooth == cv2.dilate(smooth, np.ones((9, 9), np.uint8))) & (

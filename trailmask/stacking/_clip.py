@@ -30,13 +30,22 @@ class SigmaClip:
 
     def __call__(self, cube: np.ndarray, sky_sigma: np.ndarray) -> None:
         for _ in range(self.rounds or len(cube)):
-            offsets, deviation = cube - statistic(cube, self.centre), statistic(cube, self.deviation)
+            offsets = cube - statistic(cube, self.centre)
             if self.floored:
-                deviation = np.maximum(deviation, sky_sigma)
-            outliers = (offsets < -(self.low or 3) * deviation) | (offsets > (self.high or 3) * deviation)
+                # The deviation can only clear a value, so few pixels need it.
+                outliers = self._beyond(offsets, sky_sigma)
+                suspects = np.s_[:, *np.nonzero(outliers.any(axis=0))]
+                outliers[suspects] &= self._beyond(
+                    offsets[suspects], statistic(cube[suspects], self.deviation)
+                )
+            else:
+                outliers = self._beyond(offsets, statistic(cube, self.deviation))
             if not outliers.any():
                 break
             cube[outliers] = np.nan
+
+    def _beyond(self, offsets: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        return (offsets < -(self.low or 3) * deviation) | (offsets > (self.high or 3) * deviation)
 
 
 @dataclass(frozen=True)
