@@ -151,7 +151,7 @@ class Aligner:
             raise ValueError("its unit or colour planes differ from the reference frame's")
         if (own := _filter_of(ccd)) != _filter_of(first):
             raise ValueError(f"its filter is {own!r}, and the reference frame's {_filter_of(first)!r}")
-        trails, stars = self._examined.pop(source, None) or self._examine(ccd)
+        trails, stars = self._examined.pop(source) if source in self._examined else self._examine(ccd)
         as_it_lies = self.grey and not reference.matched and stars.shape == reference.stars.shape
         alignment = unmoved(stars.shape) if as_it_lies else align(stars, reference.stars)
         layer = layer_of(ccd)

@@ -34,10 +34,9 @@ class SigmaClip:
             if self.floored:
                 # The deviation can only clear a value, so few pixels need it.
                 outliers = self._beyond(offsets, sky_sigma)
-                suspects = np.s_[:, *np.nonzero(outliers.any(axis=0))]
-                outliers[suspects] &= self._beyond(
-                    offsets[suspects], statistic(cube[suspects], self.deviation)
-                )
+                suspects = outliers.any(axis=0)
+                deviation = statistic(cube[:, suspects], self.deviation)
+                outliers[:, suspects] &= self._beyond(offsets[:, suspects], deviation)
             else:
                 outliers = self._beyond(offsets, statistic(cube, self.deviation))
             if not outliers.any():
