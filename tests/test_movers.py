@@ -111,6 +111,17 @@ def test_a_very_bright_mover_is_listed_once():
     assert row_at(search.movers, (100, 100), 0.2)["flux"] == pytest.approx(3e5, rel=0.03)
 
 
+def test_faint_movers_that_trail_in_each_exposure_are_found_and_measured():
+    truths = [(40, 60, 190, 20, 520), (60, 200, 130, -130, 520), (200, 40, -10, 180, 520)]
+    frames = make_series(truths, frames=6, stars=200)
+    movers = find_movers(frames, "200 pix/h", implants=0)
+    assert len(movers) == 3
+    for truth in truths:
+        row = row_at(movers, truth, 3)
+        assert abs(row["flux"] - truth[4]) < 3 * row["flux_err"] and not row["fast"]
+        assert row["snr"] > 0.85 * row["flux"] / row["flux_err"]
+
+
 def test_one_frame_cannot_carry_a_track(frames):
     hit = [frame.copy() for frame in frames]
     rng = np.random.default_rng(0)

@@ -33,6 +33,18 @@ class Exposures:
         distances = np.hypot(*tracks[:, -2:].T)[:, None] * gaps / self.fwhm
         return np.maximum(1 - np.exp(-1.386 * distances**2).mean(axis=1), 0.1)
 
+    def smears(self, tracks: np.ndarray) -> np.ndarray:
+        """How far each track moves in a typical exposure, in pixels."""
+        return np.hypot(*tracks[:, 2:].T) * self.durations.mean()
+
+    def stretches(self, tracks: np.ndarray) -> np.ndarray:
+        """How many times as long as it is wide that makes each mover."""
+        return np.sqrt(1 + 0.6 * (self.smears(tracks) / self.fwhm) ** 2)
+
+    def leeway(self, tracks: np.ndarray) -> np.ndarray:
+        """How far from each track a candidate may be, and still be that mover."""
+        return self.fwhm * np.sqrt(self.stretches(tracks)) + 1
+
     def pictures(self, track: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A mover of unit flux in each frame, and each picture's first (x, y) pixel."""
         return drawn(self.psfs, self.positions(track), self.durations[:, None] * track[2:])

@@ -64,12 +64,16 @@ def _mover(row: Any, stamps: np.ndarray) -> str:
     lines = [
         f"<b>({row['x']:.1f}, {row['y']:.1f})</b> S/N {row['snr']:.1f} · score {row['score']:.2f}",
         f"({row['vx']:.3g}, {row['vy']:.3g}) {units['vx']} · {row['n_frames']} frames",
-        f"{row['flux']:.4g} ± {row['flux_err']:.2g} {units['flux']}"
+        f"{_rounded(row['flux'], 4)} ± {_rounded(row['flux_err'], 2)} {units['flux']}"
         + "".join(f' · <b class="aircraft">{flag}</b>' for flag in ("fast", "contaminated") if row[flag]),
     ]
     if "ra" in row.colnames:
         lines.append(f"RA {row['ra']:.5f}°, Dec {row['dec']:+.5f}°")
-    return f"<figure>{pictures}<figcaption>{'<br>'.join(lines)}</figcaption></figure>"
+    return f"<figure class='mover'>{pictures}<figcaption>{'<br>'.join(lines)}</figcaption></figure>"
+
+
+def _rounded(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):,.10g}"
 
 
 def _depth(search: MoverSearch) -> Iterator[str]:
@@ -80,7 +84,7 @@ def _depth(search: MoverSearch) -> Iterator[str]:
     if curve := search.efficiency["vetting"]:
         unit = escape(str(search.movers["flux"].unit))
         flux = 10 ** (-0.4 * curve.limit)
-        yield f"<p>Half of the movers are found at a flux of {flux:.4g} {unit} in one frame.</p>"
+        yield f"<p>Half of the movers are found at a flux of {_rounded(flux, 3)} {unit} in one frame.</p>"
     yield (
         f"<p>Of {len(search.implants)} implants, {len(counted)} could be found, and are the denominator. "
         f"Lost: {', '.join(f'{stage} {count}' for stage, count in losses.most_common()) or 'none'}.</p>"
@@ -98,7 +102,9 @@ def _chart(search: MoverSearch, implants: Any) -> io.BytesIO:
         counts = np.histogram(implants["magnitude"][found[stage]], edges)[0][totals > 0]
         centres, total = (edges[1:] + edges[:-1])[totals > 0] / 2, totals[totals > 0]
         errors = np.sqrt((counts + 0.5) * (total - counts + 0.5) / (total + 1)) / total
-        ax.errorbar(centres, counts / total, errors, fmt="o", color=colour, label=f"after the {stage}")
+        shares = counts / total
+        errors = np.minimum(errors, [shares, 1 - shares])
+        ax.errorbar(centres, shares, errors, fmt="o", color=colour, label=f"after the {stage}")
         if curve := search.efficiency[stage]:
             magnitudes = np.linspace(edges[0], edges[-1], 200)
             ax.plot(magnitudes, curve(magnitudes), color=colour)

@@ -12,35 +12,51 @@ SIZE = 43
 FWHM = 3.0  # of the stars in every stamp, so that one network serves any telescope
 _BRIGHT = 15.0
 _AT_ONCE = 100
+_MOST_STRETCH = 5
 
 
 def stamps_along(
-    tracks: np.ndarray, frames: np.ndarray, differences: Differences, exposures: Exposures
+    tracks: np.ndarray,
+    frames: np.ndarray,
+    differences: Differences,
+    exposures: Exposures,
+    rounded: bool = False,
 ) -> np.ndarray:
     """The weighted mean of each track's `frames` over its noise, and the static sky that lay beneath it.
 
-    They come as (track, 2, row, column), in a unit that makes a point source's peak its S/N.
+    They come as (track, 2, row, column), in a unit that makes a point source's peak its S/N. A `rounded`
+    stamp is squeezed along the motion, so that a mover looks the same however far it is drawn out.
     """
+    stretches = np.minimum(exposures.stretches(tracks), _MOST_STRETCH) if rounded else np.ones(len(tracks))
+    directions = tracks[:, 2:] / (np.hypot(*tracks[:, 2:].T)[:, None] + 1e-9)
     step = max(exposures.fwhm / FWHM, 0.6)
-    fine = int(np.ceil(step / 1.4))  # samples for each pixel of a stamp
-    steps = (np.arange(SIZE * fine, dtype=np.float32) - (SIZE * fine - 1) / 2) * np.float32(step / fine)
-    sums, weights, static = np.zeros((3, len(tracks), SIZE * fine, SIZE * fine), np.float32)
+    axes = step * (np.eye(2) + np.einsum("k,ki,kj->kij", stretches - 1, directions, directions))
+    fines = np.ceil(step * stretches / 1.4).astype(int)  # samples for each pixel of a stamp
+    sums, weights, static = totals = np.zeros((3, len(tracks), SIZE, SIZE), np.float32)
     positions = exposures.positions(tracks).astype(np.float32)
-    for i, (frame, weight) in enumerate(zip(differences.values, differences.weights)):
-        used, weighted = np.flatnonzero(frames[:, i]), frame * weight
-        for first in range(0, len(used), _AT_ONCE):
-            rows = used[first : first + _AT_ONCE]
-            x, y = positions[rows, i].T[..., None, None]
-            x, y = (one.reshape(-1, len(steps)) for one in np.broadcast_arrays(x + steps, y + steps[:, None]))
-            for total, image in [(sums, weighted), (weights, weight), (static, differences.static)]:
-                total[rows] += cv2.remap(image, x, y, cv2.INTER_LINEAR).reshape(len(rows), len(steps), -1)
+    weighted = differences.values * differences.weights
+    for fine in np.unique(fines):
+        steps = (np.arange(SIZE * fine) - (SIZE * fine - 1) / 2) / fine
+        grid = np.array(np.meshgrid(steps, steps), np.float32).reshape(2, -1)
+        alike = np.flatnonzero(fines == fine)
+        for rows in np.array_split(alike, -(-len(alike) * fine // _AT_ONCE)):
+            offsets = (axes[rows].astype(np.float32) @ grid).reshape(len(rows), 2, len(steps), len(steps))
+            for i in np.flatnonzero(frames[rows].any(axis=0)):
+                used = frames[rows, i]
+                x, y = (offsets[used, axis] + positions[rows[used], i, axis, None, None] for axis in (0, 1))
+                images = weighted[i], differences.weights[i], differences.static
+                totals[:, rows[used]] += [_cutouts(image, x, y) for image in images]
     usual = frames @ np.median(differences.meshes, axis=(1, 2))
     static *= (np.sqrt(usual) / np.maximum(frames.sum(axis=1), 1))[:, None, None]
     stamps = np.stack([sums / np.sqrt(weights + np.float32(1e-30)), static], axis=1)
-    if fine > 1:
-        stamps = stamps.reshape(-1, 2, SIZE, fine, SIZE, fine).mean(axis=(3, 5))
     psf = exposures.psfs.mean(axis=0)
-    return stamps * np.float32(np.linalg.norm(psf) / psf.max())
+    return stamps * (np.linalg.norm(psf) / psf.max() * np.sqrt(stretches)).astype("f4")[:, None, None, None]
+
+
+def _cutouts(image: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """An image at places given as (stamp, row, column), binned to the stamps' size."""
+    strip = cv2.remap(image, x.reshape(-1, x.shape[-1]), y.reshape(-1, x.shape[-1]), cv2.INTER_LINEAR)
+    return cv2.resize(strip, (SIZE, len(x) * SIZE), interpolation=cv2.INTER_AREA).reshape(-1, SIZE, SIZE)
 
 
 def dimming(snr: np.ndarray) -> np.ndarray:

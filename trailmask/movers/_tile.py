@@ -15,6 +15,7 @@ from trailmask.movers._flux import matched_flux
 from trailmask.movers._implants import add_implants, coverage_of
 from trailmask.movers._networks import regressed_flux, scores_of
 from trailmask.movers._shift_stack import SLOWEST, best_tracks, likelihoods, velocity_grid
+from trailmask.movers._smear import by_smear
 from trailmask.movers._stamps import SIZE, relative_widths, stamps_along
 from trailmask.movers._tracks import LEAST_SNR, PARTS, Likelihood, Scored, distinct, matches, parts_of, peaks
 
@@ -47,9 +48,9 @@ class Searched(NamedTuple):
     """In the tile's own pixels."""
 
     differences: Differences
-    likelihood: Likelihood
     peaks: np.ndarray
     found: Scored
+    parts: np.ndarray
     stamps: np.ndarray
 
 
@@ -65,22 +66,31 @@ def search(tile: Tile, least_snr: float = LEAST_SNR) -> Searched:
     if tile.implants is not None:
         add_implants(tile.cube, tile.implants["track"] - tile.shift, tile.implants["flux"], exposures)
     differences = subtract_static_sky(tile.cube, exposures.psfs)
-    psi, phi = likelihoods(differences, exposures.psfs)
-    grid = velocity_grid(tile.reach, exposures.fwhm)
+    groups = by_smear(
+        velocity_grid(tile.reach, exposures.fwhm), *likelihoods(differences, exposures.psfs), exposures
+    )
+    proposed, parts, *scores = map(
+        np.concatenate, zip(*(_tracks(tile, *group, least_snr) for group in groups))
+    )
+    rows = distinct(Scored(*scores), exposures)
+    found = Scored(*scores).take(rows)
+    stamps = stamps_along(found.tracks, found.kept, differences, exposures, rounded=True)
+    return Searched(differences, proposed, found, parts[rows], stamps)
+
+
+def _tracks(tile: Tile, grid: np.ndarray, psi: np.ndarray, phi: np.ndarray, least_snr: float) -> tuple:
+    """The peaks at these velocities; then the sub-stacks and the `Scored` of those that stand."""
+    exposures, (rows, columns) = tile.exposures, tile.window
     shifts = np.rint(grid[:, None] * exposures.times[:, None]).astype(int)
     best = best_tracks(psi, phi, shifts, exposures.shares_left(grid), tile.window)
-    proposed = peaks(*best, grid, exposures.fwhm, least_snr) + np.array(
-        [tile.window[1].start, tile.window[0].start, 0, 0]
-    )
+    proposed = peaks(*best, grid, exposures.fwhm, least_snr) + np.array([columns.start, rows.start, 0, 0])
     likelihood = Likelihood(psi, phi, exposures)
     found = likelihood.score(likelihood.refine(proposed))
     motion = np.hypot(*found.tracks[:, 2:].T) / exposures.fwhm
     found = found.take(
         (found.snr >= least_snr) & (motion > _LEAST_MOTION) & (motion < tile.reach / exposures.fwhm + 1)
     )
-    found = found.take(distinct(found, exposures))
-    stamps = stamps_along(found.tracks, found.kept, differences, exposures)
-    return Searched(differences, likelihood, proposed, found, stamps)
+    return proposed, likelihood.sub_stacks(found), *found
 
 
 def fluxes_of(found: Scored, differences: Differences, exposures: Exposures) -> np.ndarray:
@@ -100,13 +110,18 @@ def flux_error_of(differences: Differences, exposures: Exposures) -> float:
 
 def vetted(tile: Tile, models: tuple[Path, Path], least_snr: float) -> TileResult:
     """Only candidates that the classifier accepts, and that reach `least_snr`, are measured."""
-    differences, likelihood, proposed, found, stamps = search(tile, max(least_snr - _DOUBTFUL, LEAST_SNR))
-    table = Table(found._asdict())
+    differences, proposed, found, parts, stamps = search(tile, max(least_snr - _DOUBTFUL, LEAST_SNR))
+    table, exposures, plain = Table(found._asdict()), tile.exposures, stamps.copy()
     table["score"] = scores_of(stamps, found.snr, models[0])
+    # A mover that the telescope followed is not drawn out.
+    if (long := exposures.stretches(found.tracks) > 1.1).any():
+        plain[long] = stamps_along(found.tracks[long], found.kept[long], differences, exposures)
+        scores = scores_of(plain[long], found.snr[long], models[0])
+        table["score"][long] = np.maximum(table["score"][long], scores)
     table["accepted"] = accepted = np.array((table["score"] >= ACCEPTED) & (found.snr >= least_snr))
-    table["width"] = relative_widths(stamps)
+    table["width"] = relative_widths(plain)
 
-    movers, exposures = found.take(accepted), tile.exposures
+    movers = found.take(accepted)
     tracks, (flux, flux_err, disagreement) = (
         (fits := fluxes_of(movers, differences, exposures))[:, :4],
         fits[:, 4:].T,
@@ -114,7 +129,7 @@ def vetted(tile: Tile, models: tuple[Path, Path], least_snr: float) -> TileResul
     table["tracks"][accepted] = tracks
     table["accepted"][accepted] = np.hypot(*tracks[:, 2:].T) > _LEAST_MOTION * exposures.fwhm
     flux_net, flux_net_err = regressed_flux(stamps[accepted], movers.snr, flux, models[1]).T
-    parts = likelihood.sub_stacks(movers)
+    parts = parts[accepted]
     moved = (tracks - movers.tracks)[:, None]
     parts[..., 1:3] += tile.origin + moved[..., :2] + parts[..., :1] * moved[..., 2:]
     measured = {"flux": flux, "flux_err": flux_err, "flux_net": flux_net, "flux_net_err": flux_net_err}
@@ -127,12 +142,12 @@ def vetted(tile: Tile, models: tuple[Path, Path], least_snr: float) -> TileResul
         frames = parts_of(movers, exposures.times).reshape(-1, len(tile.cube))
         blinks = stamps_along(movers.tracks.repeat(PARTS, axis=0), frames, differences, exposures)
         for row, blink in zip(np.flatnonzero(accepted), blinks[:, 0].reshape(-1, PARTS, SIZE, SIZE)):
-            table["pictures"][row] = np.concatenate([stamps[row, :1], blink])
+            table["pictures"][row] = np.concatenate([plain[row, :1], blink])
         return TileResult(table, None, flux_error_of(differences, exposures))
 
     implants, tracks = tile.implants.copy(), np.array(tile.implants["track"]) - tile.shift
     implants["n_frames"], error = coverage_of(tracks, differences, exposures)
     implants["snr"] = implants["flux"] / error
-    implants["proposed"] = matches(tracks, proposed, 1.5 * exposures.fwhm + 1) >= 0
-    implants["row"] = matches(tracks, found.tracks, exposures.fwhm + 1)
+    implants["proposed"] = matches(tracks, proposed, exposures.leeway(tracks) + exposures.fwhm / 2) >= 0
+    implants["row"] = matches(tracks, found.tracks, exposures.leeway(tracks))
     return TileResult(table, implants, np.nan)

@@ -88,7 +88,8 @@ class Likelihood:
             times = np.einsum("kpn,kn,n->kp", parts, stiffness, self._exposures.times) / total
             places = found.tracks[:, None, :2] + times[..., None] * found.tracks[:, None, 2:]
             places += parts @ pulls / total[..., None]
-            return np.dstack([times, places, np.where(total > 0, total**-0.5, np.nan)])
+            errors = np.sqrt((1 + self._exposures.stretches(found.tracks)[:, None] ** 2) / 2 / total)
+            return np.dstack([times, places, np.where(total > 0, errors, np.nan)])
 
     def _pulls(self, tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The slope and the curvature of each frame's log-likelihood, against the position."""
@@ -101,6 +102,10 @@ class Likelihood:
         values = psi - flux[..., None] * phi / 2
         # A difference over whole pixels falls short of the slope of a narrow peak.
         slopes = (values[..., 1:3] - values[..., 3:]) / (2 * step) * np.exp((step / self._width) ** 2 / 2)
+        # The peak is flatter along a smear, so the same slope calls for a longer step.
+        directions = tracks[:, None, 2:] / (np.hypot(*tracks[:, 2:].T)[:, None, None] + 1e-9)
+        along = (slopes * directions).sum(axis=-1, keepdims=True) * directions
+        slopes += (self._exposures.stretches(tracks) - 1)[:, None, None] * along
         return slopes * (flux * used)[..., None], flux**2 * phi[..., 0] * used / self._width**2
 
     def _read(self, tracks: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,7 +147,11 @@ def distinct(found: Scored, exposures: Exposures) -> np.ndarray:
     shares = np.sqrt(exposures.shares_left(found.tracks))
     claimed = np.zeros(found.kept.shape, bool)
     by_x = np.argsort(found.tracks[:, 0])
-    sorted_x, reach = found.tracks[by_x, 0], np.abs(found.tracks[:, 2]).max(initial=0) + 6 * exposures.fwhm
+    radii = (
+        exposures.fwhm * (1 + 1.3 * np.log10(np.maximum(found.snr / 7, 1)))
+        + exposures.smears(found.tracks) / 2
+    )
+    sorted_x, reach = found.tracks[by_x, 0], (np.abs(found.tracks[:, 2]) + radii).max(initial=0)
     rows = []
     for row in np.argsort(-found.snr):
         if claimed[row].any():
@@ -156,16 +165,15 @@ def distinct(found: Scored, exposures: Exposures) -> np.ndarray:
         near = near[
             np.abs(found.tracks[near, 1] - found.tracks[row, 1]) < reach + np.abs(found.tracks[near, 3])
         ]
-        radius = exposures.fwhm * (1 + 1.3 * np.log10(max(found.snr[row] / 7, 1)))
-        claimed[near] |= ((positions[near] - positions[row]) ** 2).sum(axis=-1) < radius**2
+        claimed[near] |= ((positions[near] - positions[row]) ** 2).sum(axis=-1) < radii[row] ** 2
     return np.array(rows, int)
 
 
-def matches(tracks: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
+def matches(tracks: np.ndarray, others: np.ndarray, reach: float | np.ndarray) -> np.ndarray:
     """For each track, the first of `others` that is within `reach` at both ends, or -1."""
     result = np.full(len(tracks), -1)
-    for i, track in enumerate(tracks):
+    for i, (track, most) in enumerate(zip(tracks, np.broadcast_to(reach, len(tracks)))):
         offsets = others - track
         ends = offsets[:, None, :2] + np.array([[-0.5], [0.5]]) * offsets[:, None, 2:]
-        result[i] = next(iter(np.flatnonzero(np.linalg.norm(ends, axis=-1).max(axis=1) < reach)), -1)
+        result[i] = next(iter(np.flatnonzero(np.linalg.norm(ends, axis=-1).max(axis=1) < most)), -1)
     return result

@@ -44,7 +44,7 @@ def simulated_stamps(seeds: range) -> Stamps:
             psfs, fwhm, scales = seeing_of([stars_in(frame, positions) for frame in cube], None)
         cube *= np.nan_to_num(scales, nan=1).astype(np.float32)[:, None, None]
         exposures = Exposures(times, np.full(len(times), duration), psfs, fwhm)
-        reach = min(fwhm * np.exp(rng.uniform(np.log(4), np.log(22))), 3 * fwhm / duration)
+        reach = min(fwhm * np.exp(rng.uniform(np.log(4), np.log(22))), 5 * fwhm / duration)
         tile = Tile(cube, np.zeros(2, int), np.s_[0:_SIZE, 0:_SIZE], exposures, max(reach, 4 * fwhm))
         parts.append(_stamps_of(tile, seed, rng))
     return Stamps(*map(np.concatenate, zip(*parts)))
@@ -82,8 +82,8 @@ def _stamps_of(tile: Tile, number: int, rng: np.random.Generator) -> Stamps:
         curve = np.exp(rng.uniform(0, 0.25) * rng.standard_normal(len(tile.cube)))
         add_implants(tile.cube, track[None], light * curve[None], _distorted(exposures, rng))
 
-    differences, _, _, found, stamps = search(tile)
-    rows = matches(tracks, found.tracks, exposures.fwhm + 1)
+    differences, _, found, _, stamps = search(tile)
+    rows = matches(tracks, found.tracks, exposures.leeway(tracks))
     targets = np.full(len(stamps), np.nan)
     targets[rows[rows >= 0]] = 0
     known = exact & (rows >= 0)
@@ -92,7 +92,7 @@ def _stamps_of(tile: Tile, number: int, rng: np.random.Generator) -> Stamps:
     targets[rows[known]] = np.nan_to_num(flux[known] / measured * movers.snr / dimming(movers.snr)).clip(
         0, 100
     )
-    near = matches(found.tracks, tracks, 3 * exposures.fwhm) >= 0
+    near = matches(found.tracks, tracks, 2 * exposures.leeway(found.tracks)) >= 0
     false = np.flatnonzero(np.isnan(targets) & ~near)
     # Those with a high S/N are rare, and matter most.
     false = false[np.argsort(-found.snr[false] - rng.uniform(0, 1.5, len(false)))][:_MOST_FALSE]
