@@ -63,11 +63,13 @@ def test_strip_matches_scipy_interpolation():
     np.testing.assert_allclose(strip, ndimage.map_coordinates(image, [y, x], order=1), atol=3e-3)
 
 
-def test_strip_is_nan_exactly_outside_the_image():
+def test_strip_is_nan_beyond_the_outermost_pixel_centres():
     along, across = np.arange(-30.0, 90), np.arange(-9.0, 10)
     strip = straighten(np.ones((50, 60), "f4"), np.array([[10.0, 10], [50, 40]]), along, across)
     x, y = 10 + 0.8 * along[:, None] - 0.6 * across, 10 + 0.6 * along[:, None] + 0.8 * across
-    np.testing.assert_array_equal(np.isnan(strip), (abs(x - 29.5) > 30) | (abs(y - 24.5) > 25))
+    beyond = np.maximum(abs(x - 29.5) - 29.5, abs(y - 24.5) - 24.5)
+    assert np.isnan(strip[beyond > 0.05]).all()
+    np.testing.assert_allclose(strip[beyond < -0.05], 1)
 
 
 def test_trimmed_mean_of_three_matches_sorting():

@@ -8,6 +8,10 @@ from scipy import ndimage
 
 from conftest import LINE, NOISE, add_star, covered, end_error, sky, with_trails
 from trailmask import find_trails, mask_trails
+from trailmask._threads import thread_pool
+from trailmask.detect._candidates import Candidates
+from trailmask.detect._network import Network, model_files
+from trailmask.detect._prepare import Pyramid
 from trailmask.simulate import add_trail
 
 ARC = [(x, 150 + 0.0012 * (x - 256) ** 2) for x in np.linspace(0, 511, 40)]
@@ -80,6 +84,17 @@ def test_parallel_trails(gap, count):
     lines = [[(0, 100 + gap * i), (511, 160 + gap * i)] for i in range(count)]
     data = with_trails(*lines)
     assert (data - sky())[~find_trails(data).to_mask()].max() < NOISE
+
+
+def test_bright_trails_cast_no_ghosts_but_hide_no_faint_neighbour():
+    lines = [[(0, 100 + 200 * i), (5999, 400 + 230 * i)] for i in range(4)]
+    data = with_trails(*lines, peak=30, fwhm=8, shape=(1200, 6000))
+    network = Network(model_files(None)[0])
+    with thread_pool(None) as pool:
+        tracks = Candidates(Pyramid(data), network, pool).finish()
+    assert sum(track.length > 800 for track in tracks) == 4
+    add_trail(data, neighbour := [(0, 145), (5999, 445)], 0.3 * NOISE)
+    assert covered(find_trails(data).to_mask(), neighbour) > 0.9
 
 
 def test_pieces_are_joined_but_distant_short_trails_are_not():
@@ -171,6 +186,13 @@ def test_lookalikes_are_left_alone_and_hide_no_trail(lookalike):
     trails = find_trails(data)
     assert len(trails) == 1
     assert covered(trails.to_mask(), LINE) > 0.95
+
+
+@pytest.mark.parametrize("peak", [200, 1000])
+def test_a_thin_galaxy_in_a_stretched_picture_is_left_alone(peak):
+    y, x = np.indices((512, 512)) - 256
+    data = sky() + peak * np.exp(-(np.hypot((0.8 * x + 0.6 * y) / 40, (0.8 * y - 0.6 * x) / 3) ** 1.7))
+    assert len(find_trails((60 * np.arcsinh((data - 990) / 40)).clip(0, 255).astype("u1"))) == 0
 
 
 def test_no_false_sources_along_a_masked_trail():

@@ -61,7 +61,9 @@ def test_scale_and_offset_change_only_the_brightness(seed):
     for scale in (1e-12, 1 / 65535, 3.7, 1e9):
         found = trailmask.find_trails((data.astype(float) + rng.uniform(-2000, 2000)) * scale)
         assert [one.kind for one in found] == [one.kind for one in trails]
-        np.testing.assert_allclose(numbers(found) / [1, 1, 1, 1, 1, scale], numbers(trails), rtol=0.02)
+        changes = np.abs(numbers(found) / [1, 1, 1, 1, 1, scale] / numbers(trails) - 1).max(axis=1)
+        # Rounding the pixels can tip a fit, but by far less than its error.
+        assert (changes < [0.005 + 0.4 / one.snr for one in trails]).all()
         assert np.count_nonzero(found.to_mask() != trails.to_mask()) < 0.01 * trails.to_mask().sum()
 
 

@@ -9,11 +9,11 @@ from itertools import islice, product
 import cv2
 import numpy as np
 
-from trailmask._geometry import distances_to_each, length_of
+from trailmask._geometry import distances_to_each, length_of, probes_on
 from trailmask._statistics import scatter
 from trailmask.detect._prepare import Level
 from trailmask.detect._radon import line_sums
-from trailmask.detect._refine import refine
+from trailmask.detect._refine import line_snr, refine
 from trailmask.detect._track import Track, straighten
 
 LEAST_SNR = 6.5  # noise alone reaches this in about one frame in ten
@@ -23,6 +23,7 @@ _SHORTEST_BLOCK = 64
 _CLIP = 3.0
 _BAD_ROW = 5.0
 _POOL = 8
+_SHADOW = 27  # how far the sky of `starless` feels a trail, in the pixels of its level
 _MOST_PEAKS, _MOST_TRACKS = 150, 14
 
 Peak = tuple[float, np.ndarray]  # a line's S/N and its ends
@@ -73,7 +74,17 @@ def faint_tracks(level: Level, image: np.ndarray, known: list[Track]) -> tuple[l
     peaks = _apart_from(known, _best_lines(_binned(image, shrink), shrink), level)
     guess = Track(np.empty((0, 2)), 2.0 * level.factor, level.factor)
     tracks, rival = _follow(peaks, level, image, image, guess, shrink, 4)
+    tracks = [track for track in tracks if not _is_shadows_edge(track, known, level)]
     return [replace(track, starless_snr=track.snr) for track in tracks], rival
+
+
+def _is_shadows_edge(track: Track, known: list[Track], level: Level) -> bool:
+    """`starless` takes a bright trail's wings for sky. That leaves a trough, whose rim passes for a line."""
+    distances = distances_to_each(probes_on(track.points), [one.points for one in known])
+    if not ((distances < _SHADOW * level.factor).mean(axis=1) > 0.5).any():
+        return False
+    snr = line_snr(level.significance, level.from_frame(track.points), track.fwhm_at(level.factor))
+    return snr < LEAST_SNR / 2
 
 
 def broad_tracks(level: Level, known: list[Track]) -> list[Track]:
@@ -143,7 +154,8 @@ def _unexplained(peaks: list[Peak], image: np.ndarray) -> Iterator[Peak]:
     """Skip the lines that owe their light to a track which has been erased meanwhile."""
 
     def light(line: np.ndarray) -> float:
-        return float(np.nansum(straighten(image, line, np.arange(length_of(line)), np.array([-0.7, 0.7]))))
+        along = np.arange(0, length_of(line), 1 + length_of(line) // 1000)
+        return float(np.nansum(straighten(image, line, along, np.array([-0.7, 0.7]))))
 
     # Few of the weak ones are ever tried.
     peaks = [peak for rank, peak in enumerate(peaks) if rank < 12 or peak[0] >= LEAST_SNR - 1.3]

@@ -15,7 +15,13 @@ from trailmask.detect._network import Network
 from trailmask.detect._prepare import SMALLEST_SIDE, Pyramid
 from trailmask.detect._refine import line_height
 from trailmask.detect._seeded import seeded_tracks
-from trailmask.detect._selection import accepted, adds_something, is_a_slope, without_parts
+from trailmask.detect._selection import (
+    accepted,
+    adds_something,
+    has_a_chance,
+    looks_false_once_measured,
+    without_parts,
+)
 from trailmask.detect._verifier import Verifier
 from trailmask.detect._views import Viewer
 
@@ -48,7 +54,8 @@ def detect(
     searched = pool.submit(candidates.finish)
     examiner.measure_likely()
     seeded = seeded_tracks(seeds, pyramid)
-    tracks = sorted([*searched.result(), *filter(None, seeded)], key=lambda track: -track.snr)
+    tracks = [track for track in searched.result() if has_a_chance(track, grey.shape)]
+    tracks = sorted([*tracks, *filter(None, seeded)], key=lambda track: -track.snr)
     examiner.start(tracks)
     passed = accepted(tracks, np.array([*map(examiner.score, tracks)]), grey)
 
@@ -56,7 +63,8 @@ def detect(
     for track, is_trail in zip(tracks, passed):
         # The user's word overrules the verifier's.
         wanted = (is_trail or track in seeded) and adds_something(track, trails, pyramid)
-        if wanted and (trail := examiner.trail(track)) and (track in seeded or not is_a_slope(track, trail)):
+        trail = examiner.trail(track) if wanted else None
+        if trail and (track in seeded or not looks_false_once_measured(track, trail)):
             trails = [*without_parts(trails, trail), trail]
     return Detection(trails, limit.result(), [line for line, track in zip(seeds, seeded) if track is None])
 

@@ -104,7 +104,7 @@ def measure(track: Track, pyramid: Pyramid, sample: Sample) -> Profile | None:
 def pixel_noise(track: Track, pyramid: Pyramid) -> float:
     """The noise of one unbinned pixel around a track."""
     rows, columns = pyramid.shape
-    centres = resample(track.points, track.length / 16)
+    centres = resample(track.points, track.length / 8)
     x, y = (centres[:, i, None, None].astype(int) for i in (0, 1))
     grid = np.arange(-63, 64, 6)  # an even step stays on one colour of a mosaic
     y, x = y + grid[:, None], x + grid

@@ -21,6 +21,7 @@ _SHORT = 150
 _CLUTTER = 15  # short lookalikes in one frame
 _LEAST_TWINS = 4
 _EXTENSION_SNR = 4.0
+_SPINDLE_SCORE = 0.97  # a few meteors have that shape too
 
 
 def accepted(tracks: list[Track], scores: np.ndarray, grey: np.ndarray) -> list[bool]:
@@ -32,6 +33,11 @@ def accepted(tracks: list[Track], scores: np.ndarray, grey: np.ndarray) -> list[
         and not _flanks_bad_pixels(track, grey)
         for track, chord, score in zip(tracks, chords, scores)
     ]
+
+
+def has_a_chance(track: Track, shape: tuple[int, ...]) -> bool:
+    """Whether any score would do, so that it is worth the verifier's time."""
+    return _least_score(track, shape, cluttered=False) <= 1
 
 
 def _least_score(track: Track, shape: tuple[int, ...], cluttered: bool) -> float:
@@ -52,7 +58,19 @@ def _is_weak(track: Track) -> bool:
     return track.length > _SHORT and track.snr < 15
 
 
-def is_a_slope(track: Track, trail: Trail) -> bool:
+def looks_false_once_measured(track: Track, trail: Trail) -> bool:
+    return _is_a_slope(track, trail) or (_is_a_spindle(trail) and trail.score < _SPINDLE_SCORE)
+
+
+def _is_a_spindle(trail: Trail) -> bool:
+    """Whether it is stubby and clearly fades both ways from its middle, as an edge-on galaxy does."""
+    light = np.interp(np.linspace(0, 1, 5), np.linspace(0, 1, len(trail.brightness)), trail.brightness)
+    ends, top = light[[0, -1]], light[1:-1].max()
+    fades = ends.mean() < 0.65 * top and ends.max() < 0.8 * top and light[2] > 0.8 * top
+    return bool(fades and trail.length < 25 * trail.fwhm and trail.snr > 25)
+
+
+def _is_a_slope(track: Track, trail: Trail) -> bool:
     """Whether a weak ridge turned out to be the shoulder of something far wider, such as a vignette."""
     return _is_weak(track) and trail.fwhm > 3.5 * track.fwhm
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import cv2
 import numpy as np
@@ -48,7 +47,7 @@ class Track:
 def straighten(
     image: np.ndarray, points: np.ndarray, along: np.ndarray, across: np.ndarray, *, cubic: bool = False
 ) -> np.ndarray:
-    """An image sampled along and across a line, as (along, across), with NaN outside it."""
+    """An image sampled along and across a line, as (along, across), with NaN past its outermost pixels."""
     centres = points_at(points, along)
     normals = normals_of(points)[:1] if len(points) == 2 else normals_of(centres)
     terms = np.empty((2, len(along), 2), np.float32)
@@ -58,15 +57,7 @@ def straighten(
     interpolation = cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
     for first in range(0, len(x), MAX_SIDE):
         rows = slice(first, first + MAX_SIDE)
-        cv2.remap(image, x[rows], y[rows], interpolation, strip[rows], cv2.BORDER_REPLICATE)
-
-    def outside(part: Any) -> np.ndarray:
-        xs, ys = x[part], y[part]
-        return (np.minimum(xs, ys) < -0.51) | (xs > image.shape[1] - 0.49) | (ys > image.shape[0] - 0.49)
-
-    # A row is straight, so it is inside if both of its ends are.
-    if len(leaving := np.flatnonzero(outside(np.s_[:, 0]) | outside(np.s_[:, -1]))):
-        strip[leaving] = np.where(outside(leaving), np.nan, strip[leaving])
+        cv2.remap(image, x[rows], y[rows], interpolation, strip[rows], cv2.BORDER_CONSTANT, np.nan)
     return strip
 
 
