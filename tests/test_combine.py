@@ -10,6 +10,8 @@ import trailmask
 from conftest import LINE, NOISE, covered
 from trailmask import combine, mask_trails
 from trailmask.simulate import add_trail, make_frame
+from trailmask.stacking._layers import Layer
+from trailmask.stacking._series import review
 
 METHODS = ["average", "median", "sum"]
 BAND = np.s_[20:26]
@@ -218,6 +220,16 @@ def test_trail_lost_among_stars_shows_in_the_difference():
     add_trail(frames[0].data, LINE, 0.7 * NOISE)
     assert len(trailmask.find_trails(frames[0])) == 0
     assert covered(combine(frames).frame_count == 7, LINE) > 0.8
+
+
+def test_a_broad_stub_in_a_difference_is_no_trail():
+    shape = (600, 600)
+    wide, rim = (
+        trailmask.Trail([(x, 50), (x, 550)], 3 * fwhm, shape, fwhm=fwhm) for x, fwhm in [(99, 16), (500, 36)]
+    )
+    layers = [Layer(np.zeros((1, *shape), "f4"), trails=trailmask.Trails([], shape)) for _ in range(3)]
+    review(layers, lambda difference: [wide, rim])
+    assert [one.fwhm for one in layers[0].trails] == [16]
 
 
 def test_unlike_frames_are_refused():

@@ -57,8 +57,7 @@ def review(
         trails = [trail for trail in layer.trails if trail not in fixed]
         if search is not None:
             found = search(grey - trail_free.mean_without(_without_trails(grey, layer)))
-            # Where another frame is masked, the mean of the rest steps a little, and that is no trail.
-            trails += [new for new in found if not any(overlaps(new, old, 0.8) for old in known)]
+            trails += [new for new in found if not _comes_from_subtracting(new, known)]
         layer.set_trails(Trails(trails, frames.shape))
 
 
@@ -106,6 +105,12 @@ def _without_trails(grey: np.ndarray, layer: Layer) -> np.ndarray:
 
 def overlaps(trail: Trail, other: Trail, share: float = 0.5) -> bool:
     return share_near(trail.points, other.points, other.width / 2 + 1) > share
+
+
+def _comes_from_subtracting(new: Trail, known: list[Trail]) -> bool:
+    """The mean of the rest steps where one is masked, and a changing sky leaves the rim of a vignette."""
+    is_rim = new.fwhm > 15 and new.length < 25 * new.fwhm
+    return is_rim or any(overlaps(new, old, 0.8) for old in known)
 
 
 def _is_fixed(trail: Trail, grey: np.ndarray, difference: np.ndarray) -> bool:
