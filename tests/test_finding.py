@@ -86,14 +86,16 @@ def test_parallel_trails(gap, count):
     assert (data - sky())[~find_trails(data).to_mask()].max() < NOISE
 
 
-def test_bright_trails_cast_no_ghosts_but_hide_no_faint_neighbour():
-    lines = [[(0, 100 + 200 * i), (5999, 400 + 230 * i)] for i in range(4)]
-    data = with_trails(*lines, peak=30, fwhm=8, shape=(1200, 6000))
+@pytest.mark.parametrize(("stars", "fwhm"), [(400, 8), (10_000, 4)])
+def test_bright_trails_cast_no_ghosts_but_hide_no_faint_neighbour(stars, fwhm):
+    data = sky((1200, 9000), stars=stars)
+    for i in range(4):
+        add_trail(data, [(0, 100 + 200 * i), (8999, 400 + 230 * i)], 30 * NOISE, fwhm=fwhm)
     network = Network(model_files(None)[0])
     with thread_pool(None) as pool:
         tracks = Candidates(Pyramid(data), network, pool).finish()
     assert sum(track.length > 800 for track in tracks) == 4
-    add_trail(data, neighbour := [(0, 145), (5999, 445)], 0.3 * NOISE)
+    add_trail(data, neighbour := [(0, 145), (8999, 445)], 0.3 * NOISE)
     assert covered(find_trails(data).to_mask(), neighbour) > 0.9
 
 

@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 
 from trailmask._geometry import distances_to_each, length_of, probes_on
-from trailmask._statistics import scatter
+from trailmask._statistics import median, scatter
 from trailmask.detect._prepare import Level
 from trailmask.detect._radon import line_sums
-from trailmask.detect._refine import line_snr, refine
-from trailmask.detect._track import Track, straighten
+from trailmask.detect._refine import refine
+from trailmask.detect._track import Track, mean_of_chunks, offsets, straighten
 
 LEAST_SNR = 6.5  # noise alone reaches this in about one frame in ten
 _PROPOSAL_SNR = 4.4
@@ -83,8 +83,10 @@ def _is_shadows_edge(track: Track, known: list[Track], level: Level) -> bool:
     distances = distances_to_each(probes_on(track.points), [one.points for one in known])
     if not ((distances < _SHADOW * level.factor).mean(axis=1) > 0.5).any():
         return False
-    snr = line_snr(level.significance, level.from_frame(track.points), track.fwhm_at(level.factor))
-    return snr < LEAST_SNR / 2
+    line = level.from_frame(track.points)
+    strip = straighten(level.significance, line, np.arange(length_of(line)), offsets(2 * _SHADOW, 1))
+    profile = mean_of_chunks(strip.clip(-2, 2), 1)[0]
+    return bool(profile[2 * _SHADOW] < median(profile) + 2.5 * scatter(profile))
 
 
 def broad_tracks(level: Level, known: list[Track]) -> list[Track]:
