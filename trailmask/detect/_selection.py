@@ -42,8 +42,11 @@ def has_a_chance(track: Track, shape: tuple[int, ...]) -> bool:
 
 def _least_score(track: Track, shape: tuple[int, ...], cluttered: bool) -> float:
     """Frames hold many short lookalikes, and weak ones near the axes, but few that run from edge to edge."""
-    if _is_weak(track) and (drift := np.ptp(track.points, axis=0).min()) < 0.04 * track.length:
+    drift = np.ptp(track.points, axis=0).min()
+    if _is_weak(track) and drift < 0.04 * track.length:
         return np.inf if drift < track.fwhm else 0.9
+    if track.length > _SHORT and drift < track.fwhm:  # bad columns are far commoner than such trails
+        return 0.45 if track.crosses(shape) else 0.8
     if track.crosses(shape):
         return 0.25
     if _is_weak(track) and track.snr < 8:  # noise has many more stretches to choose from than whole lines
