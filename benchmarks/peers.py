@@ -36,7 +36,11 @@ def findsat_mrt(data):
     binned = block_reduce(grey - np.nanmedian(grey), 2)
     with warnings.catch_warnings(action="ignore"):
         finder = mrt_module.TrailFinder(binned, processes=2, save_catalog=False, save_diagnostic=False)
-        finder.run_all()
+        try:
+            finder.run_all()
+        except ValueError as error:  # its fit can start out of bounds
+            print(f"findsat_mrt failed, so it reports nothing: {error}")
+            return trailmask.Trails([], grey.shape)
     rows = [row for row in finder.source_list or () if row["status"] == 2]
     trails = [
         trailmask.Trail(2 * np.array(row["endpoints"]) + 0.5, max(2 * row["width"], 2), grey.shape)

@@ -84,9 +84,9 @@ def _is_shadows_edge(track: Track, known: list[Track], level: Level) -> bool:
     if not ((distances < _SHADOW * level.factor).mean(axis=1) > 0.5).any():
         return False
     line = level.from_frame(track.points)
-    strip = straighten(level.significance, line, np.arange(length_of(line)), offsets(2 * _SHADOW, 1))
+    strip = straighten(level.significance, line, np.arange(length_of(line)), offsets(2 * _SHADOW, 2))
     profile = mean_of_chunks(strip.clip(-2, 2), 1)[0]
-    return bool(profile[2 * _SHADOW] < median(profile) + 2.5 * scatter(profile))
+    return bool(profile[_SHADOW] < median(profile) + 2.5 * scatter(profile))
 
 
 def broad_tracks(level: Level, known: list[Track]) -> list[Track]:
