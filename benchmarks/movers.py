@@ -6,10 +6,10 @@ import numpy as np
 from astropy.table import vstack
 from measuring import seconds
 
-from trailmask._threads import thread_pool
 from trailmask.movers import find_movers, search_movers
 from trailmask.movers._shift_stack import best_tracks, velocity_grid
 from trailmask.simulate import make_series
+from trailmask.utils._threads import thread_pool
 
 _SIDE, _FRAMES, _IMPLANTS = 2048, 20, 4000
 

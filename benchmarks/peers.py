@@ -14,7 +14,7 @@ from measuring import best_times
 from skies import light, recorded
 
 import trailmask
-from trailmask._pixels import grey_pixels
+from trailmask.core._pixels import grey_pixels
 
 logging.disable(logging.INFO)
 _SATDET_WIDTH = 20  # its lines have none; this is twice the padding of its own masks

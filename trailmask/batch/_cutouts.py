@@ -7,12 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from trailmask._pixels import grey_pixels
-from trailmask._statistics import median, scatter
-from trailmask._trail import Trail
-from trailmask._trails import Trails
-from trailmask.detect._prepare import Pyramid
-from trailmask.detect._track import mean_of_chunks, straighten
+from trailmask.core import Trail, Trails, grey_pixels
+from trailmask.imaging import Pyramid, bin_strip, extract_strip, nanmedian, robust_std
 
 WIDTH, HEIGHT = 360, 56
 MOST = 12  # for one frame
@@ -31,12 +27,12 @@ def _cutout(pyramid: Pyramid, trail: Trail) -> bytes:
     level = pyramid.level_for(height / HEIGHT)
     along = trail.length / 2 + np.linspace(-0.5, 0.5, WIDTH * int(length / WIDTH + 1)) * length
     across = np.linspace(-0.5, 0.5, HEIGHT) * height
-    strip = straighten(
+    strip = extract_strip(
         level.pixels, level.from_frame(trail.points), along / level.factor, across / level.factor
     )
-    strip = mean_of_chunks(strip, WIDTH).T
-    strip -= median(strip.T)
-    shade = 0.3 + np.arcsinh(strip / (2.5 * scatter(strip) or 1)) / 4.5
+    strip = bin_strip(strip, WIDTH).T
+    strip -= nanmedian(strip.T)
+    shade = 0.3 + np.arcsinh(strip / (2.5 * robust_std(strip) or 1)) / 4.5
     picture = cv2.cvtColor((np.nan_to_num(shade).clip(0, 1) * 255).astype(np.uint8), cv2.COLOR_GRAY2BGR)
 
     share = np.linspace(0, 1, 40)

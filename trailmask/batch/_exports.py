@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-import trailmask
-from trailmask._bits import COUNT_CARD, DEFAULT_BIT
-from trailmask._ccddata import FlaggedCCDData
-from trailmask._fill import fill_with_sky
-from trailmask._pixels import on_any_plane, on_every_plane, unusable_pixels
-from trailmask._trails import Trails
 from trailmask.batch._options import Options
-from trailmask.io._atomic import atomic_path
-from trailmask.io._header import ORIGIN_CARD
-from trailmask.io._names import MASK_SUFFIX, bare_name, is_fits
-from trailmask.io._regions import write_regions
+from trailmask.core import (
+    COUNT_CARD,
+    DEFAULT_BIT,
+    FlaggedCCDData,
+    Trails,
+    on_any_plane,
+    on_every_plane,
+    unusable_pixels,
+)
+from trailmask.io import MASK_SUFFIX, ORIGIN_CARD, bare_name, is_fits, write_regions
+from trailmask.masking import fill_with_sky, subtract_trails
+from trailmask.utils import atomic_path
 
 BAD_FLAG = 1
 
@@ -107,9 +109,7 @@ class Exports:
             return np.where(on_every_plane(mask, ccd.shape), ccd.dtype.type(0), ccd.data)
         values = ccd.data
         if kind == "subtract" and trails:
-            subtracted = trailmask.subtract_trails(
-                FlaggedCCDData(values, unit=ccd.unit, mask=ccd.mask), trails=trails
-            )
+            subtracted = subtract_trails(FlaggedCCDData(values, unit=ccd.unit, mask=ccd.mask), trails=trails)
             values, mask = subtracted.data, mask & on_any_plane(subtracted.mask)
         values = fill_with_sky(values, mask, noise=np.random.default_rng(int(self._origin, 16)))
         if ccd.dtype.kind in "iu":

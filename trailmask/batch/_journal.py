@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 from typing import IO, Any
 
-from trailmask.batch._night_table import records_of
+from trailmask.batch._night_table import make_records
 from trailmask.batch._options import FileResult
 
 Key = tuple[str, int | None]
@@ -22,7 +22,7 @@ class Journal:
 
     def add(self, result: FileResult) -> None:
         self._places.pop((str(result.source), None), None)  # an earlier failure of the same file
-        for record in records_of(result):
+        for record in make_records(result):
             record["cutouts"] = [
                 base64.b64encode(one).decode() for one in result.cutouts.get(record.get("hdu", 0), [])
             ]

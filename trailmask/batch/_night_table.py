@@ -11,9 +11,9 @@ from urllib.parse import quote
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
-from trailmask._trails import Trails
 from trailmask.batch._options import FileResult
-from trailmask.io._atomic import atomic_path
+from trailmask.core import Trails
+from trailmask.utils import atomic_path
 
 FORMATS = {".ecsv": "ascii.ecsv", ".csv": "ascii.csv", ".fits": "fits", ".fit": "fits"}
 _UNITS = dict.fromkeys(["ra0", "dec0", "ra1", "dec1"], "deg")
@@ -31,7 +31,7 @@ def rows_of(trails: Trails) -> list[dict[str, Any]]:
     ]
 
 
-def records_of(result: FileResult) -> Iterator[dict[str, Any]]:
+def make_records(result: FileResult) -> Iterator[dict[str, Any]]:
     """A record for each image of a file, or one for a file with none."""
     common = {"file": str(result.source), "status": result.status, "message": result.message}
     for index, trails in result.trails.items():

@@ -11,23 +11,36 @@ import numpy as np
 from astropy.io import fits
 
 from trailmask import __version__
-from trailmask._bits import check_bit, is_bitmask
-from trailmask._ccddata import FlaggedCCDData
-from trailmask._corrections import read_regions
-from trailmask._find import find_trails
-from trailmask._trails import Trails
 from trailmask.batch._cutouts import cutouts_of
 from trailmask.batch._exports import Exports, region_path
 from trailmask.batch._options import FileResult, Options
-from trailmask.detect._network import model_files
-from trailmask.io._extensions import make_extensions, trails_in, users_plane
-from trailmask.io._fits_file import decoding, open_fits
-from trailmask.io._frame_file import FrameFile, open_frame
-from trailmask.io._hdus import choose, science_indices
-from trailmask.io._header import ORIGIN_CARD, full_header, is_calibration, start_time, take_wcs
-from trailmask.io._names import bare_name, is_mask_file, is_other_format
-from trailmask.io._read import read_image
-from trailmask.io._write import Extensions, serialised, write_copy, write_mask_file
+from trailmask.core import FlaggedCCDData, Trails, check_bit, is_bitmask
+from trailmask.detect import model_files
+from trailmask.io import (
+    ORIGIN_CARD,
+    Extensions,
+    FrameFile,
+    bare_name,
+    decoding,
+    full_header,
+    get_start_time,
+    is_calibration,
+    is_mask_file,
+    is_other_format,
+    make_extensions,
+    open_fits,
+    open_frame,
+    read_image,
+    science_indices,
+    select_hdus,
+    serialise_hdu,
+    table_to_trails,
+    take_wcs,
+    users_plane,
+    write_copy,
+    write_mask_file,
+)
+from trailmask.masking import find_trails, read_regions
 
 _CALIBRATION_FOLDERS = {"bias", "biases", "dark", "darks", "flat", "flats", "darkflats", "flatdarks"}
 
@@ -53,7 +66,7 @@ def mask_file(source: Path, output: Path, options: Options) -> FileResult:
         return FileResult(source, output, "skipped", "calibration frame")
     with open_frame(source, [output] if separate and output.parent == source.parent else []) as frame:
         with decoding():
-            indices = choose(frame.hdus, options.hdus)
+            indices = select_hdus(frame.hdus, options.hdus)
             header = full_header(frame.hdus, indices[0])
         if is_calibration(header):
             return FileResult(source, output, "skipped", "calibration frame")
@@ -67,7 +80,7 @@ def mask_file(source: Path, output: Path, options: Options) -> FileResult:
                 f"{output} exists and came from another input or other options; use --overwrite"
             )
 
-        result = FileResult(source, output, "kept" if earlier else "written", time=start_time(header))
+        result = FileResult(source, output, "kept" if earlier else "written", time=get_start_time(header))
         exports, new = Exports(output, indices, origin, options), Extensions()
         for index in indices:
             if earlier and not exports.wanted and not options.cutouts:
@@ -83,7 +96,7 @@ def mask_file(source: Path, output: Path, options: Options) -> FileResult:
                 extensions = make_extensions(
                     frame.hdus, index, trails, mask, options.bit, options.dq_bit, origin
                 )
-                new[index] = {hdu.name: serialised(hdu) for hdu in extensions}
+                new[index] = {hdu.name: serialise_hdu(hdu) for hdu in extensions}
             if frame.stored is not None:
                 vars(frame.hdus[index]).pop("data", None)  # a mosaic is held one image at a time
         exports.write()
@@ -144,7 +157,7 @@ def _earlier_trails(
         if sorted(tables) != indices:
             return None
         return {
-            i: trails_in(table, take_wcs(full_header(frame.hdus, i), frame.hdus, 2))
+            i: table_to_trails(table, take_wcs(full_header(frame.hdus, i), frame.hdus, 2))
             for i, table in tables.items()
         }
 

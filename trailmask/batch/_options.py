@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from trailmask._bits import check_bit
-from trailmask._extras import require
-from trailmask._labels import KINDS
-from trailmask._trails import Trails, check_kinds
-from trailmask.detect._network import Network, model_files
-from trailmask.io._hdus import HduKey
+from trailmask.core import KINDS, Trails, check_bit, check_kinds
+from trailmask.detect import Network, model_files
+from trailmask.io import HduKey
+from trailmask.utils import require
 
 EXPORTS = ("regions", "png", "weight", "flag", "zero", "fill", "subtract")
 

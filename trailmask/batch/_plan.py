@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trailmask.batch._options import EXPORTS
-from trailmask.io._names import MASK_SUFFIX, files_in, is_frame, is_mask_file, is_other_format
+from trailmask.io import MASK_SUFFIX, is_frame, is_mask_file, is_other_format, list_files
 
 
 @dataclass(frozen=True)
-class Plan:
+class OutputPlan:
     outputs: dict[Path, Path]
     strays: int
 
 
-def plan_outputs(inputs: list[Path], folder: Path | None, *, recursive: bool, masks_only: bool) -> Plan:
+def plan_outputs(inputs: list[Path], folder: Path | None, *, recursive: bool, masks_only: bool) -> OutputPlan:
     """With no `folder`, the masks go into each file or beside it."""
     names: dict[Path, Path] = {}
     strays = 0
@@ -25,7 +25,7 @@ def plan_outputs(inputs: list[Path], folder: Path | None, *, recursive: bool, ma
         if not path.is_dir():
             names |= {} if is_mask_file(path) else {path: Path(path.name)}
             continue
-        files = [file for file in files_in(path, recursive=recursive) if not _is_output(file, path, folder)]
+        files = [file for file in list_files(path, recursive=recursive) if not _is_output(file, path, folder)]
         names |= {file: file.relative_to(path) for file in files if is_frame(file)}
         strays += sum(not is_frame(file) and not is_mask_file(file) for file in files)
     unique = {path.resolve(): path for path in reversed(names)}
@@ -39,7 +39,7 @@ def plan_outputs(inputs: list[Path], folder: Path | None, *, recursive: bool, ma
             outputs[path] = output.with_name(output.name + MASK_SUFFIX)
         elif folder is not None and output.resolve() in unique:
             raise ValueError(f"{output} is an input; name another folder with -o, or use --in-place")
-    return Plan(outputs, strays)
+    return OutputPlan(outputs, strays)
 
 
 def _is_output(file: Path, searched: Path, folder: Path | None) -> bool:

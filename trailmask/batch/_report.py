@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from trailmask._labels import KINDS
-from trailmask._page import has_title, write_page
 from trailmask.batch._cutouts import HEIGHT, WIDTH
 from trailmask.batch._journal import Journal
+from trailmask.core import KINDS
+from trailmask.utils import has_title, write_page
 
 _TITLE = "trailmask report"
 _BARS = 60

@@ -13,14 +13,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trailmask._labels import KINDS
-from trailmask._threads import available_cores
 from trailmask.batch._exports import export_paths
 from trailmask.batch._one_file import try_file
 from trailmask.batch._options import FileResult, Options
 from trailmask.batch._plan import plan_outputs
-from trailmask.io._atomic import clear_leftovers
-from trailmask.io._frame_file import DEFAULT_FOLDER
+from trailmask.core import KINDS
+from trailmask.io import DEFAULT_FOLDER
+from trailmask.utils import available_cores, clear_leftovers
 
 _WORTH_PROCESSES = 100e6  # bytes of input; starting the workers takes about as long as that does
 _MOST_FILES_ALONE = 12

@@ -8,7 +8,7 @@ from pathlib import Path
 from trailmask.batch._journal import Journal
 from trailmask.batch._night_table import FORMATS, is_night_table, write_table
 from trailmask.batch._report import is_report, write_report
-from trailmask.io._atomic import clear_leftovers
+from trailmask.utils import clear_leftovers
 
 _WATCH_SECONDS = 30
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trailmask.batch._options import FileResult, Options
-from trailmask.batch._plan import Plan
+from trailmask.batch._plan import OutputPlan
 from trailmask.batch._run import run_on_all_cores
 
 POLL_SECONDS = 1.0
@@ -16,7 +16,7 @@ _QUIET_POLLS = 2  # a file must be unchanged for this many polls
 _PATIENT_POLLS = 30  # a file that can't be read may still be arriving, and is tried again after this many
 
 
-def watch(plan: Callable[[], Plan], options: Options) -> Iterator[FileResult]:
+def watch(plan: Callable[[], OutputPlan], options: Options) -> Iterator[FileResult]:
     """Yield each file's result when it has stopped changing, and again if it changes later. Never ends."""
     seen: dict[Path, tuple[tuple[int, int], int]] = {}  # each file's state, and the polls since it changed
     written: set[Path] = set()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from trailmask.cli._printing import lines_of
+from trailmask.cli._printing import format_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,10 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trailmask._demo import run_demo
+    from trailmask.cli._demo_night import run_demo
 
     picture, results = run_demo(arguments.output)
     for result in results:
-        print(*lines_of(result))
+        print(*format_result(result))
     print(f"Open {picture} to see the result.")
     return 0

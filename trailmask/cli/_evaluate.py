@@ -16,8 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trailmask.labelled._folder import labelled_frames
-    from trailmask.labelled._score import evaluate
+    from trailmask.evaluation import evaluate, labelled_frames
 
     scores = evaluate(labelled_frames(arguments.folder), arguments.model, arguments.threads)
     scores.pprint_all(align=["<", *">>>>>"])

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from trailmask.cli._options import add_detector_options, cluster_executor, hdu_key, words
-from trailmask.cli._printing import lines_of, printable
+from trailmask.cli._printing import format_result, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,9 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from trailmask.batch._journal import Journal
-    from trailmask.batch._night_table import records_of
-    from trailmask.batch._summaries import Summaries
+    from trailmask.batch import Journal, Summaries, make_records
 
     report = (
         (Path() if arguments.in_place else arguments.output) / "report.html" if arguments.report else None
@@ -87,10 +85,10 @@ def run(arguments: argparse.Namespace) -> int:
             for result in results:
                 statuses[result.status] += 1
                 if arguments.json:
-                    for record in records_of(result):
+                    for record in make_records(result):
                         bar.write(json.dumps(record))
                 if result.status == "failed" or not arguments.json:
-                    for line in lines_of(result):
+                    for line in format_result(result):
                         bar.write(line, sys.stderr if result.status == "failed" else sys.stdout)
                 sys.stdout.flush()
                 bar.update()
@@ -109,10 +107,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _start(arguments: argparse.Namespace, stack: ExitStack) -> tuple[Any, Iterator]:
-    from trailmask.batch._options import Options
-    from trailmask.batch._plan import plan_outputs
-    from trailmask.batch._run import run_batch, run_on_all_cores
-    from trailmask.batch._watch import watch
+    from trailmask.batch import Options, plan_outputs, run_batch, run_on_all_cores, watch
 
     shared = (
         "kinds",

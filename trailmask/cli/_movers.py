@@ -9,7 +9,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from trailmask._extras import require
 from trailmask.cli._options import add_series_inputs, add_threads, cluster_executor, series_files
 from trailmask.cli._printing import log_progress, printable, progress_bar
 
@@ -59,9 +58,8 @@ def _rate(text: str) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trailmask.hooks._calibrate import Calibration
-    from trailmask.movers._inputs import Inputs
-    from trailmask.movers._outputs import write_outputs
+    from trailmask.movers import Inputs, write_outputs
+    from trailmask.stacking import Calibration
 
     ades = _checked_options(arguments)
     lights, *calibration_files = series_files(arguments)
@@ -105,10 +103,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _checked_options(arguments: argparse.Namespace) -> dict[str, Any] | None:
     """Refuse now what would fail after the search, and give the options of any ADES file."""
-    from trailmask.movers._ades import ades_context
-    from trailmask.movers._networks import mover_models
-    from trailmask.movers._outputs import OUTPUTS
-    from trailmask.movers._rates import time_unit_of
+    from trailmask.movers import OUTPUTS, ades_context, mover_models, time_unit_of
+    from trailmask.utils import require
 
     time_unit_of(arguments.max_rate)
     mover_models(arguments.model)
@@ -118,7 +114,7 @@ def _checked_options(arguments: argparse.Namespace) -> dict[str, Any] | None:
     if arguments.retrain:
         for module in ("torch", "onnx"):
             require(module, "train")
-        require("trailmask.training._mover_run", "train").check_mover_output(arguments.retrain)
+        require("trailmask.training", "train").check_mover_output(arguments.retrain)
     ades = {name: getattr(arguments, name) for name in _ADES}
     if not (needed := [ades[name] is not None for name in _ADES[:3]]).count(True):
         return None
@@ -131,16 +127,14 @@ def _checked_options(arguments: argparse.Namespace) -> dict[str, Any] | None:
 
 
 def _search(inputs: Any, arguments: argparse.Namespace, executor: Any) -> Any:
-    from trailmask.hooks._aligner import Aligner
-    from trailmask.movers._plan import plan_search
-    from trailmask.movers._search import run_search
-    from trailmask.stacking._layers import Spool
+    from trailmask.movers import plan_search, run_search
+    from trailmask.series import Aligner, Spool
 
     aligner = Aligner(inputs.load, arguments.threads, grey=True, progress=progress_bar)
     with Spool() as spool:
         plan = plan_search(inputs, arguments.max_rate, None, arguments.fwhm, aligner, spool)
         if arguments.retrain and arguments.model != arguments.retrain:
-            from trailmask.training._mover_run import retrain_movers
+            from trailmask.training import retrain_movers
 
             log_progress()
             retrain_movers(plan, arguments.retrain, arguments.model, arguments.threads)

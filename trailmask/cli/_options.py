@@ -7,9 +7,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from trailmask._extras import require
-from trailmask.io._names import frames_named
-
 
 def add_detector_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, help="an ONNX file, or a folder from 'trailmask train'")
@@ -25,8 +22,10 @@ def add_series_inputs(parser: argparse.ArgumentParser) -> None:
 
 def series_files(arguments: argparse.Namespace) -> tuple[list[Path], list[Path], list[Path], list[Path]]:
     """The light, bias, dark and flat frames."""
+    from trailmask.io import expand_inputs
+
     lights, bias, darks, flats = (
-        frames_named(paths) for paths in (arguments.inputs, arguments.bias, arguments.dark, arguments.flat)
+        expand_inputs(paths) for paths in (arguments.inputs, arguments.bias, arguments.dark, arguments.flat)
     )
     others = {path.resolve() for path in bias + darks + flats}
     return [path for path in lights if path.resolve() not in others], bias, darks, flats
@@ -37,6 +36,8 @@ def add_threads(parser: argparse.ArgumentParser) -> None:
 
 
 def cluster_executor(address: str, stack: ExitStack) -> Any:
+    from trailmask.utils import require
+
     return stack.enter_context(require("distributed", "all").Client(address)).get_executor(pure=False)
 
 

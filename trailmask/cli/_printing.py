@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from trailmask.batch._options import FileResult
+    from trailmask.batch import FileResult
 
 
-def lines_of(result: FileResult) -> Iterator[str]:
+def format_result(result: FileResult) -> Iterator[str]:
     """A line for each image of a file."""
     if not result.trails:
         yield printable(

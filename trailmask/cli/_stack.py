@@ -21,13 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trailmask.hooks._aligner import Aligner
-    from trailmask.hooks._calibrate import Calibration
-    from trailmask.hooks._stack import stack_files
-    from trailmask.io._atomic import write_ccd
-    from trailmask.io._header import STACK_CARD
-    from trailmask.io._names import is_fits
-    from trailmask.io._read import read
+    from trailmask.io import STACK_CARD, is_fits, read, write_ccd
+    from trailmask.series import Aligner
+    from trailmask.stacking import Calibration, stack_files
 
     output = arguments.output
     if not is_fits(output) or output.suffix.lower() == ".fz":
@@ -54,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
             print(printable(f"{path}: left out: {cause}"), file=sys.stderr)
     if report.skipped:
         print(f"Skipped {len(report.skipped)} files that are bias, dark or flat frames, or stacks.")
-    if reference.is_mosaic and stack.data.ndim == 2:
+    if reference.is_bayer and stack.data.ndim == 2:
         print("The frames have a colour mosaic but no BAYERPAT card, so the stack is grey.")
     print(
         printable(

@@ -6,7 +6,6 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from trailmask._extras import require
 from trailmask.cli._options import add_threads, positive
 from trailmask.cli._printing import log_progress
 
@@ -47,15 +46,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from trailmask.utils import require
+
     for module in ("torch", "onnx"):
         require(module, "train")
     log_progress()
     if arguments.movers:
         return _train_movers(arguments)
-    from trailmask.detect._network import MODELS
-    from trailmask.labelled._folder import labelled_frames, setups_in
-    from trailmask.labelled._score import evaluate
-    from trailmask.training._run import (
+    from trailmask.evaluation import evaluate, labelled_frames, list_setups
+    from trailmask.training import (
         FINE_TUNING,
         FROM_NOTHING,
         check_output,
@@ -63,6 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
         train,
         windows_of,
     )
+    from trailmask.utils import MODELS
 
     if arguments.fine_tune and arguments.folder is None:
         raise ValueError("--fine-tune needs a labelled folder")
@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
         plan, **{name: value for name in settings if (value := getattr(arguments, name)) is not None}
     )
     check_output(arguments.output)
-    setups = setups_in(arguments.folder) if arguments.folder else []
+    setups = list_setups(arguments.folder) if arguments.folder else []
     held_out = held_out_setups(setups, arguments.hold_out)
     whole = labelled_frames(arguments.folder, set(setups) - set(held_out)) if arguments.folder else []
     frames = [window for frame in whole for window in windows_of(frame, plan.start)]
@@ -92,7 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _train_movers(arguments: argparse.Namespace) -> int:
-    from trailmask.training._mover_run import SERIES, STEPS, check_mover_output, train_movers
+    from trailmask.training import SERIES, STEPS, check_mover_output, train_movers
 
     if arguments.folder or arguments.fine_tune:
         raise ValueError(

@@ -5,10 +5,18 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from trailmask._geometry import inside, length_of, points_at, whole
-from trailmask._statistics import median, zeroed
-from trailmask.detect._curves import fit_curve
-from trailmask.detect._track import offsets, ridge_kernel, straighten
+from trailmask.imaging import (
+    extract_strip,
+    fit_curve,
+    is_inside,
+    line_length,
+    nan_to_zero,
+    nanmedian,
+    points_at,
+    ridge_kernel,
+    stable_floor,
+    strip_offsets,
+)
 
 _DASH_SPAN = 14  # the longest gap between two dashes, in FWHM
 _NEAR_EDGE = 6
@@ -18,12 +26,12 @@ _EDGE_ODDS = 3.5  # log-likelihood by which an end inside the frame must beat on
 
 def find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: bool) -> np.ndarray | None:
     """The likeliest stretch of the line, carried on past both ends, that holds the trail."""
-    line = _carried_on(points, whole(max(40, length_of(points) * (1 if len(points) == 2 else 0.25))))
-    along = np.arange(whole(length_of(line)), dtype=float)
+    line = _carried_on(points, stable_floor(max(40, line_length(points) * (1 if len(points) == 2 else 0.25))))
+    along = np.arange(stable_floor(line_length(line)), dtype=float)
     x, y = (centres := points_at(line, along)).T
     first, last = (int(((x - end[0]) ** 2 + (y - end[1]) ** 2).argmin()) for end in points[[0, -1]])
     # Only the unbroken run inside the frame counts.
-    outside, middle = np.flatnonzero(~inside(centres, image.shape)), (first + last) // 2
+    outside, middle = np.flatnonzero(~is_inside(centres, image.shape)), (first + last) // 2
     low = outside[outside <= middle].max(initial=-1) + 1
     high = outside[outside >= middle].min(initial=len(along))
     at_edge = low > 0, high < len(along)
@@ -32,8 +40,8 @@ def find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: boo
         return None
 
     height = _heights(image, line, along, fwhm)
-    own = zeroed(height[start:stop])
-    typical = float(np.clip(own, -3, 3 + 2 * abs(median(own))).mean())
+    own = nan_to_zero(height[start:stop])
+    typical = float(np.clip(own, -3, 3 + 2 * abs(nanmedian(own))).mean())
     if typical * np.sqrt(len(own)) < 2:
         return None
     # A bright trail is followed far down as it fades, and no star may count for more than the trail.
@@ -50,7 +58,7 @@ def find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: boo
     stop += _further(likelihood[stop:], at_edge[1])
 
     if typical > 2 and stop - start > 4:
-        own = zeroed(height[start:stop])
+        own = nan_to_zero(height[start:stop])
         start += 0 if at_edge[0] and start == 0 else _overshoot(own, bar, fwhm)
         stop -= 0 if at_edge[1] and stop == len(along) else _overshoot(own[::-1], bar, fwhm)
     if stop - start < 4:
@@ -60,8 +68,8 @@ def find_ends(image: np.ndarray, points: np.ndarray, fwhm: float, keep_ends: boo
 
 def from_edge_to_edge(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
     """A line carried on to the frame's edges, if both of its ends are all but there already."""
-    length, steps = length_of(points), np.arange(-_NEAR_EDGE, _NEAR_EDGE + 1)
-    before, after = (inside(points_at(points, along), shape) for along in (-steps, length + steps))
+    length, steps = line_length(points), np.arange(-_NEAR_EDGE, _NEAR_EDGE + 1)
+    before, after = (is_inside(points_at(points, along), shape) for along in (-steps, length + steps))
     if not (before[0] and after[0]) or before[-1] or after[-1]:
         return None
     return points_at(points, np.linspace(-steps[before][-1], length + steps[after][-1], len(points)))
@@ -70,8 +78,8 @@ def from_edge_to_edge(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray 
 def _carried_on(points: np.ndarray, extra: float) -> np.ndarray:
     """A line with `extra` more at each end, bending on as it does overall."""
     if len(points) == 2:
-        return points_at(points, np.array([-extra, length_of(points) + extra]))
-    curve = fit_curve(points, np.ones(len(points)), 2, price=0)
+        return points_at(points, np.array([-extra, line_length(points) + extra]))
+    curve = fit_curve(points, np.ones(len(points)), 2, penalty=0)
     start, stop = curve.project(points[[0, -1]])[0]
     ahead = np.sign(stop - start) * extra
     before, after = curve.polyline(start - ahead, start), curve.polyline(stop, stop + ahead)
@@ -82,10 +90,10 @@ def _heights(image: np.ndarray, line: np.ndarray, along: np.ndarray, fwhm: float
     """The ridge's S/N at each step along a line, with NaN where the image is blank."""
     step = max(1.0, fwhm / 3)
     kernel = ridge_kernel(fwhm / step)
-    strip = zeroed(straighten(image, line, along, offsets(len(kernel) // 2, 1) * step))
+    strip = nan_to_zero(extract_strip(image, line, along, strip_offsets(len(kernel) // 2, 1) * step))
     blank = strip[:, len(kernel) // 2] == 0
     # A star beside the trail must not darken it.
-    strip = np.where(kernel < 0, np.minimum(strip, 2.5 + np.maximum(median(strip), 0)[:, None]), strip)
+    strip = np.where(kernel < 0, np.minimum(strip, 2.5 + np.maximum(nanmedian(strip), 0)[:, None]), strip)
     return np.where(blank, np.nan, strip @ kernel / np.linalg.norm(kernel))
 
 
@@ -122,5 +130,5 @@ def _overshoot(height: np.ndarray, bar: float, fwhm: float) -> int:
         lit = height[: min(third, int(15 * fwhm))] > 1.3 * bar
         skipped = int(np.argmin(np.concatenate([[0], np.cumsum(np.where(lit, 1, -4))])))
     reach = min(int(2 * fwhm + 3), (len(height) - skipped) // 3)
-    half = median(height[skipped + reach : skipped + 2 * reach + 1]) / 2
+    half = nanmedian(height[skipped + reach : skipped + 2 * reach + 1]) / 2
     return skipped + int(np.argmax(height[skipped : skipped + reach + 1] >= half))

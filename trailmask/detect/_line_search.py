@@ -9,12 +9,20 @@ from itertools import islice, product
 import cv2
 import numpy as np
 
-from trailmask._geometry import distances_to_each, length_of, probes_on
-from trailmask._statistics import median, scatter
-from trailmask.detect._prepare import Level
-from trailmask.detect._radon import line_sums
 from trailmask.detect._refine import refine
-from trailmask.detect._track import Track, mean_of_chunks, offsets, straighten
+from trailmask.detect._track import Candidate
+from trailmask.imaging import (
+    BinnedImage,
+    bin_strip,
+    distances_to_each,
+    extract_strip,
+    line_length,
+    line_sums,
+    nanmedian,
+    robust_std,
+    sample_line,
+    strip_offsets,
+)
 
 LEAST_SNR = 6.5  # noise alone reaches this in about one frame in ten
 _PROPOSAL_SNR = 4.4
@@ -29,17 +37,17 @@ _MOST_PEAKS, _MOST_TRACKS = 150, 14
 Peak = tuple[float, np.ndarray]  # a line's S/N and its ends
 
 
-def starless(level: Level) -> np.ndarray:
+def starless(level: BinnedImage) -> np.ndarray:
     """A level's significance, clipped, with sources and the pattern of rows and columns set to 0."""
     # Vignetting and nebulae change too fast for the sky mesh, and would pass for sources.
-    glow = cv2.medianBlur(_binned(level.significance, 4), 5)
+    glow = cv2.medianBlur(_binned(level.snr_image, 4), 5)
     image = cv2.resize(glow - glow.clip(-0.3, 0.3), level.pixels.shape[::-1])
-    np.subtract(level.significance, image, out=image)
+    np.subtract(level.snr_image, image, out=image)
     smooth = cv2.GaussianBlur(image, (3, 3), 0)
     np.clip(image, -_CLIP, _CLIP, out=image)
-    limit = 4.5 * max(scatter(smooth[:: 1 + len(smooth) // 100, :: 1 + smooth.shape[1] // 100]), 0.375)
+    limit = 4.5 * max(robust_std(smooth[:: 1 + len(smooth) // 100, :: 1 + smooth.shape[1] // 100]), 0.375)
     sky = cv2.erode(cv2.inRange(smooth, -limit, limit), np.ones((3, 3), np.uint8))
-    sky &= (level.significance != 0).view(np.uint8)
+    sky &= (level.snr_image != 0).view(np.uint8)
     cv2.multiply(image, sky, dst=image, dtype=cv2.CV_32F)
 
     # The mean of the sky pixels alone, so that the holes left by stars show no step.
@@ -59,11 +67,13 @@ def starless(level: Level) -> np.ndarray:
 def _pattern(sums: np.ndarray, counts: np.ndarray, noise: float) -> np.ndarray:
     """The part of each row's mean that isn't chance. Taking off all of it would erase shallow trails."""
     excess = sums / np.sqrt(counts) / max(noise, 1e-6)
-    chance = min(1, 1.15 / max(scatter(excess.ravel()), 1e-6) ** 2)
+    chance = min(1, 1.15 / max(robust_std(excess.ravel()), 1e-6) ** 2)
     return sums / counts * np.where(np.abs(excess) > _BAD_ROW, 1, 1 - chance)
 
 
-def faint_tracks(level: Level, image: np.ndarray, known: list[Track]) -> tuple[list[Track], float]:
+def faint_tracks(
+    level: BinnedImage, image: np.ndarray, known: list[Candidate]
+) -> tuple[list[Candidate], float]:
     """The faint lines in a level's `starless` image, which is left with them and `known` erased.
 
     With them comes the S/N of the best line that came to nothing, which says how far to trust the noise.
@@ -72,36 +82,36 @@ def faint_tracks(level: Level, image: np.ndarray, known: list[Track]) -> tuple[l
         _erase(image, level, track)
     shrink = _shrink_for(image.shape, _LONGEST_SIDE)
     peaks = _apart_from(known, _best_lines(_binned(image, shrink), shrink), level)
-    guess = Track(np.empty((0, 2)), 2.0 * level.factor, level.factor)
+    guess = Candidate(np.empty((0, 2)), 2.0 * level.factor, level.factor)
     tracks, rival = _follow(peaks, level, image, image, guess, shrink, 4)
     tracks = [track for track in tracks if not _is_shadows_edge(track, known, level)]
     return [replace(track, starless_snr=track.snr) for track in tracks], rival
 
 
-def _is_shadows_edge(track: Track, known: list[Track], level: Level) -> bool:
+def _is_shadows_edge(track: Candidate, known: list[Candidate], level: BinnedImage) -> bool:
     """`starless` takes a bright trail's wings for sky. That leaves a trough, whose rim passes for a line."""
-    distances = distances_to_each(probes_on(track.points), [one.points for one in known])
+    distances = distances_to_each(sample_line(track.points), [one.points for one in known])
     if not ((distances < _SHADOW * level.factor).mean(axis=1) > 0.5).any():
         return False
     line = level.from_frame(track.points)
-    strip = straighten(level.significance, line, np.arange(length_of(line)), offsets(2 * _SHADOW, 2))
-    profile = mean_of_chunks(strip.clip(-2, 2), 1)[0]
-    return bool(profile[_SHADOW] < median(profile) + 2.5 * scatter(profile))
+    strip = extract_strip(level.snr_image, line, np.arange(line_length(line)), strip_offsets(2 * _SHADOW, 2))
+    profile = bin_strip(strip.clip(-2, 2), 1)[0]
+    return bool(profile[_SHADOW] < nanmedian(profile) + 2.5 * robust_std(profile))
 
 
-def broad_tracks(level: Level, known: list[Track]) -> list[Track]:
+def broad_tracks(level: BinnedImage, known: list[Candidate]) -> list[Candidate]:
     """Long lines that are wide, or so bright that `starless` removes them and only the network sees them."""
-    image = np.clip(level.significance, -2, 2)
+    image = np.clip(level.snr_image, -2, 2)
     for track in known:
         _erase(image, level, track)
     shrink = max(2, min(4, min(image.shape) // 64), _shrink_for(image.shape, _LONGEST_SIDE // 3))
     coarse = _binned(image, shrink)
     peaks = _apart_from(known, _best_lines(coarse - cv2.blur(coarse, (13, 13)), shrink), level)
-    guess = Track(np.empty((0, 2)), 4.0 * level.factor, level.factor)
-    return _follow(peaks, level, image, level.significance, guess, shrink, 1)[0]
+    guess = Candidate(np.empty((0, 2)), 4.0 * level.factor, level.factor)
+    return _follow(peaks, level, image, level.snr_image, guess, shrink, 1)[0]
 
 
-def _apart_from(known: list[Track], peaks: list[Peak], level: Level) -> list[Peak]:
+def _apart_from(known: list[Candidate], peaks: list[Peak], level: BinnedImage) -> list[Peak]:
     """Without the lines that are only the wings of erased tracks."""
     if not known or not peaks:
         return peaks
@@ -127,15 +137,15 @@ def _binned(image: np.ndarray, factor: int) -> np.ndarray:
 
 def _follow(
     peaks: list[Peak],
-    level: Level,
+    level: BinnedImage,
     searched: np.ndarray,
     image: np.ndarray,
-    blank: Track,
+    blank: Candidate,
     slack: float,
     patience: int,
-) -> tuple[list[Track], float]:
+) -> tuple[list[Candidate], float]:
     """Fit the peaks to `image`, erasing each from `searched`, until `patience` have come to nothing."""
-    tracks: list[Track] = []
+    tracks: list[Candidate] = []
     rival = _PROPOSAL_SNR
     side = 0.7 * min(image.shape) * level.factor
     for tries, (snr, line) in enumerate(_unexplained(peaks, searched)):
@@ -156,8 +166,8 @@ def _unexplained(peaks: list[Peak], image: np.ndarray) -> Iterator[Peak]:
     """Skip the lines that owe their light to a track which has been erased meanwhile."""
 
     def light(line: np.ndarray) -> float:
-        along = np.arange(0, length_of(line), 1 + length_of(line) // 1000)
-        return float(np.nansum(straighten(image, line, along, np.array([-0.7, 0.7]))))
+        along = np.arange(0, line_length(line), 1 + line_length(line) // 1000)
+        return float(np.nansum(extract_strip(image, line, along, np.array([-0.7, 0.7]))))
 
     # Few of the weak ones are ever tried.
     peaks = [peak for rank, peak in enumerate(peaks) if rank < 12 or peak[0] >= LEAST_SNR - 1.3]
@@ -166,12 +176,12 @@ def _unexplained(peaks: list[Peak], image: np.ndarray) -> Iterator[Peak]:
             yield snr, line
 
 
-def _erase(image: np.ndarray, level: Level, track: Track) -> None:
+def _erase(image: np.ndarray, level: BinnedImage, track: Candidate) -> None:
     points = np.rint(level.from_frame(track.points)).astype(np.int32)
     cv2.polylines(image, [points], False, 0, round(_erased_width(track) / level.factor) + 1)
 
 
-def _erased_width(track: Track) -> float:
+def _erased_width(track: Candidate) -> float:
     return (2 if track.snr < 60 else 5) * track.fwhm
 
 
@@ -213,7 +223,7 @@ def _peaks(image: np.ndarray) -> list[Peak]:
         # Noise is measured on the sums themselves, since resampling ties neighbouring pixels.
         drifts = max(2, min(n, columns // 2))
         whole = sums[: max(1, rows // n), drifts // 4 : drifts : max(1, drifts // 12), n : width - drifts : 5]
-        row_noise = scatter(whole.ravel()[:: 1 + whole.size // 4000].astype(np.float32)) / np.sqrt(
+        row_noise = robust_std(whole.ravel()[:: 1 + whole.size // 4000].astype(np.float32)) / np.sqrt(
             min(n, rows)
         )
         if row_noise == 0:

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from trailmask._pixels import as_planes, colour_planes, frame_shape, mean_of_planes
-from trailmask._statistics import median, zeroed
-from trailmask._trail import Trail
+from trailmask.core import Trail, as_planes, colour_planes, frame_shape, mean_of_planes
+from trailmask.imaging import nan_to_zero, nanmedian
 
 _BAND = 32  # rows
 _SAMPLES = 24  # on each side of the centre
@@ -32,7 +31,7 @@ class Orientation:
         y, x = (np.concatenate([half, size - 1 - half[::-1]]) for half, size in zip(halves, shape))
         sample = mean_of_planes(*_parts(values, bad, np.s_[:, y[:, None], x]))
         # Signs don't change with the unit or the offset, and with these weights they hardly ever cancel.
-        signs = zeroed(np.sign(sample - median(sample.ravel())))
+        signs = nan_to_zero(np.sign(sample - nanmedian(sample.ravel())))
         weights = np.sinh(np.linspace(-1, 1, 2 * _SAMPLES))
         along_x, along_y = signs.sum(axis=0) @ weights, signs.sum(axis=1) @ weights
         transposed = abs(along_y) > abs(along_x) if shape[0] == shape[1] else shape[0] > shape[1]

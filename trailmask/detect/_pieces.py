@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from trailmask.detect._curves import Curve, fit_curve
 from trailmask.detect._network import STRIDE
-from trailmask.detect._prepare import Level
-from trailmask.detect._track import Track
+from trailmask.detect._track import Candidate
+from trailmask.imaging import BinnedImage, Curve, fit_curve
 
 THRESHOLD = 0.25
 PEAK = 0.45  # a patch must reach this probability somewhere
@@ -44,7 +43,7 @@ class _Piece:
         return bool(np.mean(np.abs(self.offsets) > 0.7 * self.thickness + 1) < 0.02)
 
 
-def tracks_in(probability: np.ndarray, level: Level, known: list[Track]) -> list[Track]:
+def tracks_in(probability: np.ndarray, level: BinnedImage, known: list[Candidate]) -> list[Candidate]:
     """The lines in a probability map, strongest first. Tangles of `known` tracks aren't taken apart."""
     scale = STRIDE * level.factor
     explained = np.zeros(probability.shape, np.uint8)
@@ -53,7 +52,7 @@ def tracks_in(probability: np.ndarray, level: Level, known: list[Track]) -> list
         cv2.polylines(explained, [points], False, 1, 5 + int(track.fwhm / scale))
     pieces = [piece for patch in _patches(probability) for piece in _split(patch, explained)]
     return [
-        Track(
+        Candidate(
             (piece.points + 0.5) * scale - 0.5,
             fwhm=max(2.0 * level.factor, (piece.thickness - 2.5) * scale),
             factor=level.factor,

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trailmask._geometry import resample
-from trailmask._trail import Trail
-from trailmask.detect._candidates import Candidates
+from trailmask.core import Trail
+from trailmask.detect._candidates import CandidateSearch
 from trailmask.detect._examiner import Examiner
 from trailmask.detect._network import Network
-from trailmask.detect._prepare import SMALLEST_SIDE, Pyramid
 from trailmask.detect._refine import line_height
 from trailmask.detect._seeded import seeded_tracks
 from trailmask.detect._selection import (
@@ -24,6 +22,7 @@ from trailmask.detect._selection import (
 )
 from trailmask.detect._verifier import Verifier
 from trailmask.detect._views import Viewer
+from trailmask.imaging import MIN_SIDE, Pyramid, resample_line
 
 LIMIT_FWHM = 4.0  # the detection limit is stated for a trail this wide
 LIMIT_SNR = 10.0
@@ -40,12 +39,12 @@ def detect(
     grey: np.ndarray, network: Network, verifier: Verifier, seeds: list[np.ndarray], pool: Executor
 ) -> Detection:
     """Find the trails in a grey float32 frame."""
-    if min(grey.shape) < SMALLEST_SIDE:
+    if min(grey.shape) < MIN_SIDE:
         return Detection([], np.nan, seeds)
     pyramid = Pyramid(grey)
-    if not pyramid[2].significance.any():
+    if not pyramid[2].snr_image.any():
         return Detection([], np.nan, seeds)
-    candidates = Candidates(pyramid, network, pool)
+    candidates = CandidateSearch(pyramid, network, pool)
     limit = pool.submit(_detection_limit, pyramid)
     examiner = Examiner(pyramid, Viewer(pyramid, candidates), verifier, pool)
 
@@ -79,7 +78,7 @@ def _detection_limit(pyramid: Pyramid) -> float:
         line = (
             np.array([x * columns, y * rows]) + np.outer([-reach, reach], [np.cos(angle), np.sin(angle)]) / 2
         )
-        if level.significance[int(y * rows), int(x * columns) :][:16].any():
-            noise = line_height(level.significance, line, LIMIT_FWHM / 2)[1]
-            limits.append(noise * np.median(level.noise_at(level.to_frame(resample(line, 32)))))
+        if level.snr_image[int(y * rows), int(x * columns) :][:16].any():
+            noise = line_height(level.snr_image, line, LIMIT_FWHM / 2)[1]
+            limits.append(noise * np.median(level.rms_at(level.to_frame(resample_line(line, 32)))))
     return float(LIMIT_SNR * np.median(limits) * np.sqrt(reach / min(rows, columns))) if limits else np.nan

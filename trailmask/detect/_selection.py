@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from trailmask._geometry import (
+from trailmask.core import Trail
+from trailmask.detect._refine import line_snr
+from trailmask.detect._track import Candidate
+from trailmask.imaging import (
+    Pyramid,
     distances_to,
     distances_to_each,
-    length_of,
-    normals_of,
-    probes_on,
-    share_near,
+    fraction_near,
+    line_length,
+    line_normals,
+    sample_line,
+    strip_offsets,
 )
-from trailmask._trail import Trail
-from trailmask.detect._prepare import Pyramid
-from trailmask.detect._refine import line_snr
-from trailmask.detect._track import Track, offsets
 
 _SHORT = 150
 _CLUTTER = 15  # short lookalikes in one frame
@@ -24,7 +25,7 @@ _EXTENSION_SNR = 4.0
 _SPINDLE_SCORE = 0.97  # a few meteors have that shape too
 
 
-def accepted(tracks: list[Track], scores: np.ndarray, grey: np.ndarray) -> list[bool]:
+def accepted(tracks: list[Candidate], scores: np.ndarray, grey: np.ndarray) -> list[bool]:
     chords = np.array([track.points[-1] - track.points[0] for track in tracks]).reshape(-1, 2)
     lookalikes = sum(track.length <= _SHORT and score < 0.5 for track, score in zip(tracks, scores))
     return [
@@ -35,12 +36,12 @@ def accepted(tracks: list[Track], scores: np.ndarray, grey: np.ndarray) -> list[
     ]
 
 
-def has_a_chance(track: Track, shape: tuple[int, ...]) -> bool:
+def has_a_chance(track: Candidate, shape: tuple[int, ...]) -> bool:
     """Whether any score would do, so that it is worth the verifier's time."""
     return _least_score(track, shape, cluttered=False) <= 1
 
 
-def _least_score(track: Track, shape: tuple[int, ...], cluttered: bool) -> float:
+def _least_score(track: Candidate, shape: tuple[int, ...], cluttered: bool) -> float:
     """Frames hold many short lookalikes, and weak ones near the axes, but few that run from edge to edge."""
     drift = np.ptp(track.points, axis=0).min()
     if _is_weak(track) and drift < 0.04 * track.length:
@@ -56,12 +57,12 @@ def _least_score(track: Track, shape: tuple[int, ...], cluttered: bool) -> float
     return 0.6 if track.length > _SHORT else 0.7 if track.snr > 10 and not cluttered else 0.9
 
 
-def _is_weak(track: Track) -> bool:
+def _is_weak(track: Candidate) -> bool:
     """Long, and seen only in the sum."""
     return track.length > _SHORT and track.snr < 15
 
 
-def looks_false_once_measured(track: Track, trail: Trail) -> bool:
+def looks_false_once_measured(track: Candidate, trail: Trail) -> bool:
     return _is_a_slope(track, trail) or (_is_a_spindle(trail) and trail.score < _SPINDLE_SCORE)
 
 
@@ -73,7 +74,7 @@ def _is_a_spindle(trail: Trail) -> bool:
     return bool(fades and trail.length < 25 * trail.fwhm and trail.snr > 25)
 
 
-def _is_a_slope(track: Track, trail: Trail) -> bool:
+def _is_a_slope(track: Candidate, trail: Trail) -> bool:
     """Whether a weak ridge turned out to be the shoulder of something far wider, such as a vignette."""
     return _is_weak(track) and trail.fwhm > 3.5 * track.fwhm
 
@@ -85,17 +86,17 @@ def _is_trailed_star(chord: np.ndarray, chords: np.ndarray, scores: np.ndarray) 
     return bool(twins.sum() > _LEAST_TWINS and np.mean(scores[twins] < 0.5) > 0.6 and np.hypot(*chord) < 300)
 
 
-def _flanks_bad_pixels(track: Track, grey: np.ndarray) -> bool:
+def _flanks_bad_pixels(track: Candidate, grey: np.ndarray) -> bool:
     """Whether a track runs beside a masked line: then it is the rim of a bad column or of a masked trail."""
-    probes = probes_on(track.points)
-    places = probes[:, None] + offsets(track.fwhm + 2, 1)[:, None] * normals_of(probes)[:, None]
+    probes = sample_line(track.points)
+    places = probes[:, None] + strip_offsets(track.fwhm + 2, 1)[:, None] * line_normals(probes)[:, None]
     x, y = np.rint(places).clip(0, np.array(grey.shape[::-1]) - 1).astype(int).T
     return bool(np.isnan(grey[y, x]).mean(axis=1).max() > 0.8)
 
 
-def adds_something(track: Track, trails: list[Trail], pyramid: Pyramid) -> bool:
+def adds_something(track: Candidate, trails: list[Trail], pyramid: Pyramid) -> bool:
     """Whether a track has light of its own, beyond the stronger trails that it overlaps."""
-    probes = probes_on(track.points)
+    probes = sample_line(track.points)
     reaches = (np.array([trail.width for trail in trails]) + track.fwhm) / 2
     near = distances_to_each(probes, [trail.points for trail in trails]) <= reaches[:, None]
     covered = near.any(axis=0)
@@ -108,7 +109,7 @@ def adds_something(track: Track, trails: list[Trail], pyramid: Pyramid) -> bool:
     runs = [level.from_frame(probes[run]) for run in np.split(free, np.flatnonzero(np.diff(free) > 1) + 1)]
     fwhm = track.fwhm_at(2)
     needed = _EXTENSION_SNR + 2 * (covered.mean() > 0.7)
-    return any(length_of(run) > 4 and line_snr(level.significance, run, fwhm) > needed for run in runs)
+    return any(line_length(run) > 4 and line_snr(level.snr_image, run, fwhm) > needed for run in runs)
 
 
 def without_parts(trails: list[Trail], whole: Trail) -> list[Trail]:
@@ -121,5 +122,5 @@ def without_parts(trails: list[Trail], whole: Trail) -> list[Trail]:
         if distance > reach
         or whole.snr <= 0.5 * part.snr
         or part.widths.max() >= 2 * whole.width
-        or share_near(part.points, whole.points, reach) <= 0.85
+        or fraction_near(part.points, whole.points, reach) <= 0.85
     ]

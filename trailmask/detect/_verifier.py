@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from trailmask.detect._network import load_session
+from trailmask.utils import load_session
 
 _BEYOND_DOUBT = 0.02
 _KIND_ODDS = np.array([2, 1, 1])  # satellites are commoner in the sky than in the simulator

@@ -1,1 +1,79 @@
 """Reading frames, and writing masks and regions."""
+
+from trailmask.io._extensions import make_extensions, table_to_trails, users_plane
+from trailmask.io._fits_file import decoding, open_fits
+from trailmask.io._frame_file import DEFAULT_FOLDER, FrameFile, open_frame
+from trailmask.io._hdus import HduKey, science_indices, select_hdus
+from trailmask.io._header import (
+    BAYER_CARDS,
+    ORIGIN_CARD,
+    STACK_CARD,
+    full_header,
+    get_bayer_pattern,
+    get_exposure,
+    get_start_time,
+    is_calibration,
+    is_usable_wcs,
+    overscan_mask,
+    take_wcs,
+)
+from trailmask.io._names import (
+    MASK_SUFFIX,
+    bare_name,
+    expand_inputs,
+    is_fits,
+    is_frame,
+    is_mask_file,
+    is_other_format,
+    list_files,
+    list_frames,
+)
+from trailmask.io._read import read, read_image, read_trails
+from trailmask.io._regions import Drawing, read_drawing, regions_to_drawing, write_regions
+from trailmask.io._write import Extensions, serialise_hdu, write_ccd, write_copy, write_mask_file
+
+__all__ = [
+    "BAYER_CARDS",
+    "DEFAULT_FOLDER",
+    "MASK_SUFFIX",
+    "ORIGIN_CARD",
+    "STACK_CARD",
+    "Drawing",
+    "Extensions",
+    "FrameFile",
+    "HduKey",
+    "bare_name",
+    "decoding",
+    "expand_inputs",
+    "full_header",
+    "get_bayer_pattern",
+    "get_exposure",
+    "get_start_time",
+    "is_calibration",
+    "is_fits",
+    "is_frame",
+    "is_mask_file",
+    "is_other_format",
+    "is_usable_wcs",
+    "list_files",
+    "list_frames",
+    "make_extensions",
+    "open_fits",
+    "open_frame",
+    "overscan_mask",
+    "read",
+    "read_drawing",
+    "read_image",
+    "read_trails",
+    "regions_to_drawing",
+    "science_indices",
+    "select_hdus",
+    "serialise_hdu",
+    "table_to_trails",
+    "take_wcs",
+    "users_plane",
+    "write_ccd",
+    "write_copy",
+    "write_mask_file",
+    "write_regions",
+]

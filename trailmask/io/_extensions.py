@@ -9,12 +9,16 @@ from astropy import units as u
 from astropy.io import fits
 
 from trailmask import __version__
-from trailmask._bits import BIT_CARD, check_bit, is_bitmask
-from trailmask._ccddata import FORMAT_VERSION
-from trailmask._labels import KINDS
-from trailmask._pixels import on_every_plane
-from trailmask._trail import Trail
-from trailmask._trails import Trails
+from trailmask.core import (
+    BIT_CARD,
+    FORMAT_VERSION,
+    KINDS,
+    Trail,
+    Trails,
+    check_bit,
+    is_bitmask,
+    on_every_plane,
+)
 from trailmask.io._hdus import companion, squeezed, version_of
 from trailmask.io._header import ORIGIN_CARD
 
@@ -121,7 +125,7 @@ def _marked(plane: np.ndarray | None, on_trail: np.ndarray, value: int) -> np.nd
     return plane
 
 
-def trails_in(table: fits.BinTableHDU, wcs: Any) -> Trails:
+def table_to_trails(table: fits.BinTableHDU, wcs: Any) -> Trails:
     shape = table.header["SCIROWS"], table.header["SCICOLS"]
     trails = [
         Trail(

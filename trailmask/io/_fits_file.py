@@ -19,7 +19,7 @@ from typing import IO, Any
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
-from trailmask._pixels import MAX_SIDE
+from trailmask.imaging import MAX_SIDE
 
 BLOCK = 2880
 _CHUNK = 1 << 22

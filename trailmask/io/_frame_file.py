@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 from astropy.io import fits
 
-from trailmask._ccddata import FORMAT_VERSION
+from trailmask.core import FORMAT_VERSION
 from trailmask.io._extensions import REWRITTEN_NAMES
 from trailmask.io._fits_file import FitsFile, open_fits
 from trailmask.io._hdus import companion

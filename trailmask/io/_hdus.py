@@ -7,7 +7,7 @@ from typing import Any
 
 from astropy.io import fits
 
-from trailmask._pixels import frame_shape
+from trailmask.core import frame_shape
 
 HduKey = int | str | tuple[str, int]
 
@@ -40,7 +40,7 @@ def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return squeezed(shape[1:]) if len(shape) > 2 and shape[0] == 1 else shape
 
 
-def choose(hdus: fits.HDUList, keys: list[HduKey] | None) -> list[int]:
+def select_hdus(hdus: fits.HDUList, keys: list[HduKey] | None) -> list[int]:
     """The HDUs that a user named, or else all science HDUs. A bare name means every HDU of that name."""
     indices = _named(hdus, keys)
     for index in indices:

@@ -11,6 +11,9 @@ from astropy import units as u
 from astropy.io import fits
 from astropy.wcs import WCS
 
+BAYER_CARDS = ("BAYERPAT", "COLORTYP", "XBAYROFF", "YBAYROFF")
+_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
+
 ORIGIN_CARD = "TRAILSRC"
 STACK_CARD = "TRAILSTK"
 _TYPE_CARDS = ("IMAGETYP", "IMAGETYPE", "OBSTYPE", "FRAME", "FRAMETYP", "IMGTYPE", "EXPTYPE")
@@ -50,22 +53,22 @@ def full_header(hdus: fits.HDUList, index: int) -> fits.Header:
         # Another image's pixel grid and unit don't apply to this one.
         own = [key for key in inherited if hdus[0].shape and (key == "BUNIT" or _WCS_CARDS.fullmatch(key))]
         header.extend([card for card in inherited.cards if card.keyword not in own], unique=True)
-    return mended(header)
+    return fix_header(header)
 
 
-def mended(header: fits.Header) -> fits.Header:
+def fix_header(header: fits.Header) -> fits.Header:
     result = fits.Header()
     for card in header.cards:
         try:
             card.verify("silentfix")
         except (fits.VerifyError, ValueError):
-            card = fits.Card("COMMENT", re.sub(r"[^ -~]", "?", str(card._image)).rstrip())
+            card = fits.Card("COMMENT", re.sub(r"[^ -~]", "?", str(card._image)).rstrip())  # noqa: SLF001
         if card.keyword not in _STORAGE_CARDS:
             result.append(fits.Card.fromstring(card.image), end=True)
     return result
 
 
-def unit_of(header: fits.Header) -> u.UnitBase:
+def get_unit(header: fits.Header) -> u.UnitBase:
     """The unit in BUNIT, in any usual spelling, or else adu."""
     text = str(header.get("BUNIT") or "").strip()
     words = [word.strip() for word in text.lower().split("/")]
@@ -98,14 +101,14 @@ def take_wcs(header: fits.Header, hdus: fits.HDUList, ndim: int) -> WCS | None:
     except (ValueError, KeyError, MemoryError) as error:
         warnings.warn(f"The header's WCS can't be used: {error}", stacklevel=4)
         return None
-    if not places_the_frame(wcs):
+    if not is_usable_wcs(wcs):
         return None
     for key in {key for key in header if _WCS_CARDS.fullmatch(key)}:
         header.remove(key, remove_all=True)
     return wcs
 
 
-def places_the_frame(wcs: Any) -> bool:
+def is_usable_wcs(wcs: Any) -> bool:
     """Whether a WCS is celestial, and more than wcslib's default of a degree to a pixel."""
     if not getattr(wcs, "has_celestial", False):
         return False
@@ -118,12 +121,12 @@ def is_calibration(header: Any) -> bool:
     return any(_CALIBRATION.search(str(header[cards[card]])) for card in _TYPE_CARDS if card in cards)
 
 
-def exposure_of(header: Any) -> float | None:
+def get_exposure(header: Any) -> float | None:
     values = (header.get(card) for card in ("EXPTIME", "EXPOSURE", "EXP_TIME"))
     return next((float(value) for value in values if value not in (None, "")), None)
 
 
-def beyond_data_section(header: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+def overscan_mask(header: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     """The overscan of a frame that is still untrimmed, or None."""
     section = str(header.get("TRIMSEC") or header.get("DATASEC")).replace(" ", "")
     if not (match := re.fullmatch(r"\[(\d+):(\d+),(\d+):(\d+)\]", section)) or len(shape) != 2:
@@ -137,10 +140,22 @@ def beyond_data_section(header: Any, shape: tuple[int, ...]) -> np.ndarray | Non
     return beyond if 0 < beyond.mean() < 0.3 else None
 
 
-def start_time(header: fits.Header) -> str:
+def get_start_time(header: fits.Header) -> str:
     """When the exposure began, in ISO format, or "" if the header doesn't say plainly."""
     date = str(header.get("DATE-OBS") or header.get("DATE-LOC") or "").strip()
     date = re.sub(r"(?<=\d) +(?=\d)", "T", date)
     clocks = (str(header.get(card, "")).strip() for card in ("TIME-OBS", "UTC-OBS", "UT"))
     date = date if "T" in date else f"{date}T{next(filter(None, clocks), '')}"
     return date if re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d+)?)?Z?", date) else ""
+
+
+def get_bayer_pattern(header: Any, rows: int) -> np.ndarray | None:
+    """The colours of the first 2 × 2 pixels as stored, or None if the header names no pattern."""
+    names = (str(header.get(card, "")).strip().upper() for card in BAYER_CARDS[:2])
+    if (name := next((name for name in names if name in _PATTERNS), None)) is None:
+        return None
+    shifts = [int(float(header.get(card) or 0)) for card in ("YBAYROFF", "XBAYROFF")]
+    pattern = np.roll(np.array(list(name)).reshape(2, 2), shifts, axis=(0, 1))
+    # The card reads from the top of the picture, which is then the last row.
+    bottom_up = str(header.get("ROWORDER", "")).strip().upper() == "BOTTOM-UP"
+    return pattern[::-1] if bottom_up and rows % 2 == 0 else pattern

@@ -36,7 +36,7 @@ def bare_name(path: Path) -> str:
     return (_FITS if is_fits(path) else _OTHER).sub("", path.name)
 
 
-def files_in(folder: Path, *, recursive: bool = False) -> list[Path]:
+def list_files(folder: Path, *, recursive: bool = False) -> list[Path]:
     """A folder's files, by name, less the hidden ones, such as those that macOS leaves on disks."""
     paths = folder.rglob("*") if recursive else folder.iterdir()
     return sorted(
@@ -46,9 +46,9 @@ def files_in(folder: Path, *, recursive: bool = False) -> list[Path]:
     )
 
 
-def frames_in(folder: Path, *, recursive: bool = False) -> list[Path]:
+def list_frames(folder: Path, *, recursive: bool = False) -> list[Path]:
     """A folder's frames. A mask file stands for its frame if that is elsewhere."""
-    files = files_in(folder, recursive=recursive)
+    files = list_files(folder, recursive=recursive)
     present = {str(path) for path in files}
     return [
         path
@@ -57,14 +57,14 @@ def frames_in(folder: Path, *, recursive: bool = False) -> list[Path]:
     ]
 
 
-def frames_named(paths: list[Path]) -> list[Path]:
+def expand_inputs(paths: list[Path]) -> list[Path]:
     """The files named, and the frames in the folders named, each once.
 
     Pictures beside FITS, XISF or raw files are taken for the previews that cameras save.
     """
     frames = []
     for path in paths:
-        found = frames_in(path) if path.is_dir() else [path]
+        found = list_frames(path) if path.is_dir() else [path]
         if not found or not path.exists():
             raise FileNotFoundError(f"{path} holds no frames" if path.exists() else f"{path} doesn't exist")
         frames += [

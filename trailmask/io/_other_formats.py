@@ -12,9 +12,9 @@ import tifffile
 from astropy.io import fits
 from PIL import ExifTags, JpegImagePlugin, PngImagePlugin
 
-from trailmask._extras import require
-from trailmask._pixels import as_planes, frame_shape
-from trailmask.io._header import mended
+from trailmask.core import as_planes, frame_shape
+from trailmask.io._header import fix_header
+from trailmask.utils import require
 
 
 def read_other_format(path: Path) -> fits.PrimaryHDU:
@@ -76,7 +76,7 @@ def _xisf(path: Path) -> tuple[np.ndarray, fits.Header]:
         for entry in entries
         if len(key) <= 8 and (key + entry["value"]).isascii() and (key + entry["value"]).isprintable()
     ]
-    header = mended(fits.Header(cards).copy(strip=True))
+    header = fix_header(fits.Header(cards).copy(strip=True))
     # A FITS WCS counts rows from the other end.
     header.remove("CTYPE1", ignore_missing=True)
     return file.read_image(0), header

@@ -12,15 +12,23 @@ import numpy as np
 from astropy import nddata
 from astropy.io import fits
 
-from trailmask._bits import BIT_CARD, COUNT_CARD, DEFAULT_BIT, check_bit, is_bitmask, new_flags
-from trailmask._ccddata import PLANES, FlaggedCCDData
-from trailmask._pixels import on_every_plane
-from trailmask._trails import Trails
-from trailmask.io._extensions import own_extension, stored_plane, trails_in
+from trailmask.core import (
+    BIT_CARD,
+    COUNT_CARD,
+    DEFAULT_BIT,
+    PLANES,
+    FlaggedCCDData,
+    Trails,
+    check_bit,
+    is_bitmask,
+    new_flags,
+    on_every_plane,
+)
+from trailmask.io._extensions import own_extension, stored_plane, table_to_trails
 from trailmask.io._fits_file import decoding
 from trailmask.io._frame_file import open_frame
-from trailmask.io._hdus import HduKey, choose, companion, squeezed
-from trailmask.io._header import full_header, take_wcs, unit_of
+from trailmask.io._hdus import HduKey, companion, select_hdus, squeezed
+from trailmask.io._header import full_header, get_unit, take_wcs
 
 _UNCERTAINTIES = {kind.__name__: kind for kind in (nddata.VarianceUncertainty, nddata.InverseVariance)}
 
@@ -52,7 +60,7 @@ def read(path: str | os.PathLike, hdu: HduKey | None = None, *, unit: Any = None
         If the file is damaged or has no such image. The message names the file and the cause.
     """
     with _naming(path), open_frame(Path(path)) as file, decoding():
-        index = choose(file.hdus, None if hdu is None else [hdu])[0]
+        index = select_hdus(file.hdus, None if hdu is None else [hdu])[0]
         ccd = read_image(file.hdus, index, stored_plane(file.hdus, "MASK", index), unit)
         _add_uncertainty(ccd, file.hdus, index)
         _add_trail_bit(ccd, file.hdus, index)
@@ -80,10 +88,10 @@ def read_trails(path: str | os.PathLike, hdu: HduKey | None = None) -> Trails:
     `Trails`
     """
     with _naming(path), open_frame(Path(path)) as file, decoding():
-        index = choose(file.hdus, None if hdu is None else [hdu])[0]
+        index = select_hdus(file.hdus, None if hdu is None else [hdu])[0]
         if (table := own_extension(file.hdus, "TRAILS", index)) is None:
             raise ValueError("it has no TRAILS extension; run 'trailmask mask' on it first")
-        return trails_in(table, take_wcs(full_header(file.hdus, index), file.hdus, 2))
+        return table_to_trails(table, take_wcs(full_header(file.hdus, index), file.hdus, 2))
 
 
 def read_image(hdus: fits.HDUList, index: int, mask: np.ndarray | None, unit: Any = None) -> FlaggedCCDData:
@@ -102,7 +110,7 @@ def read_image(hdus: fits.HDUList, index: int, mask: np.ndarray | None, unit: An
     header, flags = full_header(hdus, index), companion(hdus, "FLAGS", index)
     return FlaggedCCDData(
         data,
-        unit=unit or unit_of(header),
+        unit=unit or get_unit(header),
         wcs=take_wcs(header, hdus, data.ndim),
         meta=header,
         mask=mask,

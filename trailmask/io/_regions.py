@@ -11,11 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from trailmask._extras import require
-from trailmask._geometry import length_of
-from trailmask._labels import KINDS, Label
-from trailmask._trails import Trails
-from trailmask.io._atomic import atomic_path
+from trailmask.core import KINDS, Label, Trails
+from trailmask.imaging import line_length
+from trailmask.utils import atomic_path, require
 
 _TOUCHING = 4.0  # pixels between the ends of two untagged lines that make one trail
 
@@ -29,27 +27,17 @@ class Drawing:
     outlines: list[np.ndarray] = field(default_factory=list)
 
 
-def trails_to_regions(trails: Trails) -> Any:
-    regions = require("regions", "all")
-    lines = []
-    for number, trail in enumerate(trails, 1):
-        tags = [f"trail={number}", f"width={trail.width:.1f}", f"kind={trail.kind}"]
-        corners = [regions.PixCoord(*point) for point in trail.points.tolist()]
-        for i, ends in enumerate(zip(corners, corners[1:])):
-            meta = {"tag": tags} | ({"text": trail.kind} if i == (len(corners) - 1) // 2 else {})
-            lines.append(regions.LinePixelRegion(*ends, meta=regions.RegionMeta(meta)))
-    return regions.Regions(lines)
-
-
 def write_regions(trails: Trails, path: Path) -> None:
     text = trails.to_regions().serialize(format="ds9", precision=2) or "# Region file format: DS9\nimage\n"
     with atomic_path(path) as temporary:
         temporary.write_text(text, "utf-8")
 
 
-def drawing_in(path: Path, frame: Any) -> Drawing:
+def read_drawing(path: Path, frame: Any) -> Drawing:
     try:
-        return drawing_of(_parsed(path.read_text("utf-8-sig"), getattr(frame, "meta", None) or {}), frame)
+        return regions_to_drawing(
+            _parsed(path.read_text("utf-8-sig"), getattr(frame, "meta", None) or {}), frame
+        )
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -69,7 +57,7 @@ def _parsed(text: str, header: Any) -> Any:
         raise ValueError(f"not a DS9 region file that can be read whole: {error}") from error
 
 
-def drawing_of(shapes: Any, frame: Any) -> Drawing:
+def regions_to_drawing(shapes: Any, frame: Any) -> Drawing:
     """The trails drawn on `frame`, whose WCS places regions given on the sky."""
     regions = require("regions", "all")
     drawing, chains = Drawing(), defaultdict(list)
@@ -97,7 +85,7 @@ def drawing_of(shapes: Any, frame: Any) -> Drawing:
 
 def _chained(lines: list[tuple[np.ndarray, dict]], reach: float) -> list[tuple[np.ndarray, dict]]:
     """Join lines that meet end to end and carry on in about the same direction."""
-    waiting, chains = [(points, tags) for points, tags in lines if length_of(points)], []
+    waiting, chains = [(points, tags) for points, tags in lines if line_length(points)], []
     while waiting:
         points, tags = waiting.pop(0)
         joins = (

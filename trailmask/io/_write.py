@@ -10,16 +10,16 @@ from typing import Any
 
 from astropy.io import fits
 
-from trailmask.io._atomic import atomic_path
 from trailmask.io._extensions import OWN_NAMES
 from trailmask.io._fits_file import BLOCK
 from trailmask.io._frame_file import FrameFile
 from trailmask.io._hdus import companion
+from trailmask.utils import atomic_path
 
 Extensions = dict[int, dict[str, bytes]]  # by the index of their image, and then by name
 
 
-def serialised(hdu: Any) -> bytes:
+def serialise_hdu(hdu: Any) -> bytes:
     buffer = io.BytesIO()
     fits.HDUList([fits.PrimaryHDU(), hdu]).writeto(buffer, output_verify="silentfix+ignore", checksum=True)
     return buffer.getvalue()[BLOCK:]
@@ -52,3 +52,8 @@ def write_mask_file(frame: FrameFile, new: Extensions, output: Path) -> None:
     with atomic_path(output) as temporary, temporary.open("wb") as stream:
         stream.write(primary.header.tostring().encode())
         stream.writelines(data for extensions in new.values() for data in extensions.values())
+
+
+def write_ccd(ccd: Any, path: Path) -> None:
+    with atomic_path(path) as temporary:
+        ccd.write(temporary, format="fits", output_verify="silentfix+warn", checksum=True)

@@ -16,8 +16,8 @@ from astropy.table import Table
 from astropy.time import Time
 
 from trailmask import __version__
-from trailmask.io._atomic import atomic_path
 from trailmask.movers._link import object_name, require_positions
+from trailmask.utils import atomic_path
 
 _PACKED = re.compile(
     r"[0-9A-Za-z]\d{4}|~\w{4}|\d{4}[PCDXAI]|[JSUNME]\d{3}S|(PL|T[123])S\d{4}|_\w{6}|[PCDXAIS]?[I-L]\d\d[A-Z]\w\d\w"

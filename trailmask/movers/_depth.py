@@ -7,9 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 from astropy.table import Column, Table, vstack
 
-from trailmask._geometry import inside
+from trailmask.imaging import is_inside
 from trailmask.movers._efficiency import magnitude_of
-from trailmask.movers._exposures import LEAST_FRAMES
 from trailmask.movers._implants import SPACING, random_implants
 from trailmask.movers._series import Series
 from trailmask.movers._shift_stack import SLOWEST
@@ -17,6 +16,7 @@ from trailmask.movers._tables import motion_columns, tracks_of
 from trailmask.movers._tile import Tile, TileResult
 from trailmask.movers._tiling import tile_around, windows_of
 from trailmask.movers._vetting import is_detector_defect
+from trailmask.series import MIN_FRAMES
 
 SEARCHED = ("search", "clipping", "vetting", "")  # the stages that count towards the efficiency
 _SNRS = (3.5, 30)
@@ -71,13 +71,13 @@ def outcomes(results: list[TileResult], series: Series, reach: float) -> Table:
 
     tracks, exposures = np.array(rows["track"]), series.exposures
     motion = np.hypot(*tracks[:, 2:].T)
-    in_frame = inside(exposures.positions(tracks), series.shape).sum(axis=1) >= LEAST_FRAMES
+    in_frame = is_inside(exposures.positions(tracks), series.shape).sum(axis=1) >= MIN_FRAMES
     stages = {
         "": rows["accepted"],
         "too fast": motion > reach * 1.001,
         "too slow": motion < SLOWEST * exposures.fwhm * 0.999,
-        "off frame": ~in_frame | ~inside(tracks[:, :2], series.shape),
-        "masked": rows["n_frames"] < LEAST_FRAMES,
+        "off frame": ~in_frame | ~is_inside(tracks[:, :2], series.shape),
+        "masked": rows["n_frames"] < MIN_FRAMES,
         "vetting": np.isfinite(rows["snr"]),
         "clipping": rows["proposed"],
     }

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from trailmask._statistics import median, scatter, zeroed
-from trailmask.detect._prepare import CELL, Level
-from trailmask.stacking._clip import statistic
+from trailmask.imaging import BOX_SIZE, BinnedImage, cube_statistic, nan_to_zero, nanmedian, robust_std
 
 _OUTLIER = 4.0
 _SOURCE = 2.0  # in the noise of the median frame, smoothed
@@ -22,7 +20,8 @@ class Differences(NamedTuple):
 
     `weights` are the inverse variances that would give a point source its true error if the noise were
     white. The static sky is the weighted mean of the pixels `in_sky`, whose weights sum to `sky_weight`.
-    `meshes` has each frame's weight on empty sky, in cells of `CELL` pixels. `static` is the median frame.
+    `meshes` has each frame's weight on empty sky, in cells of `BOX_SIZE` pixels. `static` is the median
+    frame.
     """
 
     values: np.ndarray
@@ -39,14 +38,16 @@ def subtract_static_sky(cube: np.ndarray, psfs: np.ndarray) -> Differences:
     for frame, weight in zip(cube, weights):
         # Padding and clipped areas have no noise, and show nothing.
         frame[_is_flat(frame)] = np.nan
-        level = Level(frame, 1)
-        meshes.append(cv2.blur(level.noise, (3, 3)) ** -2)
-        frame -= level.sky_image()
+        level = BinnedImage(frame, 1)
+        meshes.append(cv2.blur(level.background_rms, (3, 3)) ** -2)
+        frame -= level.background_image()
         weight[:] = spread(meshes[-1], frame.shape)
         weight[np.isnan(frame)] = 0
     seen = [i for i, weight in enumerate(weights) if weight[::4, ::4].any()]
-    static = zeroed(
-        np.concatenate([statistic(cube[:, top : top + 16], "median") for top in range(0, cube.shape[1], 16)])
+    static = nan_to_zero(
+        np.concatenate(
+            [cube_statistic(cube[:, top : top + 16], "median") for top in range(0, cube.shape[1], 16)]
+        )
     )
     cube -= static
     if seen:
@@ -61,7 +62,7 @@ def subtract_static_sky(cube: np.ndarray, psfs: np.ndarray) -> Differences:
         # Bright movers and cosmic rays stay out of the sky, or they would leave holes in the other frames.
         significance = frame * np.sqrt(weight)
         smooth = cv2.GaussianBlur(significance, (5, 5), _spread_of(psf))
-        limit = _OUTLIER * max(scatter(smooth[::7, ::7][weight[::7, ::7] > 0]), 0.1)
+        limit = _OUTLIER * max(robust_std(smooth[::7, ::7][weight[::7, ::7] > 0]), 0.1)
         outliers = (np.abs(significance) > _OUTLIER + 1) | (np.abs(smooth) > limit)
         np.equal(cv2.dilate(outliers.view(np.uint8), _SQUARE), 0, out=used)
         kept = weight * used
@@ -91,12 +92,12 @@ def _spread_of(psf: np.ndarray) -> float:
 
 
 def spread(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return cv2.resize(cells, None, fx=CELL, fy=CELL)[: shape[0], : shape[1]]
+    return cv2.resize(cells, None, fx=BOX_SIZE, fy=BOX_SIZE)[: shape[0], : shape[1]]
 
 
 def cell_means(image: np.ndarray) -> np.ndarray:
-    padded = np.pad(image, [(0, -size % CELL) for size in image.shape])
-    return cv2.resize(padded, None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA)
+    padded = np.pad(image, [(0, -size % BOX_SIZE) for size in image.shape])
+    return cv2.resize(padded, None, fx=1 / BOX_SIZE, fy=1 / BOX_SIZE, interpolation=cv2.INTER_AREA)
 
 
 def _level(frame: np.ndarray, weight: np.ndarray) -> None:
@@ -116,7 +117,7 @@ def _match_sources(cube: np.ndarray, weights: np.ndarray, sky: np.ndarray, noise
     terms = np.array([term.ravel()[places] for term in _changes(sky, smooth)])
     brightness = cv2.dilate(np.abs(smooth), _SQUARE).ravel()[places]
     values, trust = (one.reshape(len(cube), -1)[:, places] for one in (cube, weights))
-    values = zeroed(values) / np.float32(noise)
+    values = nan_to_zero(values) / np.float32(noise)
     trust = trust * np.float32(noise**2)
     # The noise of the median is in the terms too, so faint sources would mislead the fit.
     fitted = np.flatnonzero(brightness > 4 * floor)
@@ -162,7 +163,7 @@ def _excess_variance(values: np.ndarray, trust: np.ndarray, brightness: np.ndarr
     usual = np.zeros(len(_BRIGHTNESSES) + 1)
     for rank in np.unique(ranks):
         chosen = np.flatnonzero(ranks == rank)[:3000]
-        noise = median(1 / np.maximum(trust[:, chosen].mean(axis=0), 1e-12))
-        usual[rank] = max(0, np.minimum(own[chosen], 6 * median(own[chosen])).mean() - noise)
+        noise = nanmedian(1 / np.maximum(trust[:, chosen].mean(axis=0), 1e-12))
+        usual[rank] = max(0, np.minimum(own[chosen], 6 * nanmedian(own[chosen])).mean() - noise)
     excess = np.maximum.accumulate(usual)[ranks]
     return np.maximum(excess, own - 4 * expected - 2 * excess).astype(np.float32)

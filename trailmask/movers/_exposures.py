@@ -12,8 +12,6 @@ import numpy as np
 
 from trailmask.movers._psf import drawn
 
-LEAST_FRAMES = 3
-
 
 @dataclass(frozen=True, eq=False)
 class Exposures:

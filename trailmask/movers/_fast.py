@@ -6,12 +6,11 @@ import cv2
 import numpy as np
 from astropy.table import Table
 
-from trailmask._geometry import distances_to_edge
-from trailmask._statistics import median, scatter, zeroed
-from trailmask.movers._exposures import LEAST_FRAMES
+from trailmask.imaging import distances_to_edge, nan_to_zero, nanmedian, robust_std
 from trailmask.movers._series import Series
 from trailmask.movers._stamps import SIZE
 from trailmask.movers._tracks import PARTS
+from trailmask.series import MIN_FRAMES
 
 _MOST_TRAILS = 600
 
@@ -29,7 +28,7 @@ def fast_movers(series: Series) -> list[Table]:
     ends = np.array([trail.points[[0, -1]] for _, trail in short]).reshape(-1, 2, 2)
     free, rows = np.ones(len(short), bool), []
     for first in range(len(short)):
-        if free[first] and len(members := _longest_chain(first, frames, ends, free, series)) >= LEAST_FRAMES:
+        if free[first] and len(members := _longest_chain(first, frames, ends, free, series)) >= MIN_FRAMES:
             free[members] = False
             rows.append(_row([short[i][1] for i in members], frames[members], ends[members], series))
     return rows
@@ -106,6 +105,6 @@ def _picture(series: Series, frame: int, centre: np.ndarray, step: float) -> np.
     series.frames[frame].layer.read(rows, band, mask_trails=False)
     picture = cv2.getRectSubPix(band[0], (side, side), (centre[0], centre[1] - top))
     picture = cv2.resize(
-        zeroed(picture - median(picture.ravel())), (SIZE, SIZE), interpolation=cv2.INTER_AREA
+        nan_to_zero(picture - nanmedian(picture.ravel())), (SIZE, SIZE), interpolation=cv2.INTER_AREA
     )
-    return 2 * picture / (scatter(picture.ravel()) or 1)
+    return 2 * picture / (robust_std(picture.ravel()) or 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from astropy.table import Table
 
-from trailmask.detect._prepare import CELL
+from trailmask.imaging import BOX_SIZE
 from trailmask.movers._difference import Differences
 from trailmask.movers._exposures import Exposures, overlap
 from trailmask.movers._shift_stack import SLOWEST
@@ -50,7 +50,7 @@ def coverage_of(
         for picture, corner, weights, mesh in zip(pictures, corners, differences.weights, differences.meshes):
             at, own = overlap(corner, picture.shape, weights.shape)
             shown = float((picture[own] ** 2)[weights[at] > 0].sum())
-            x, y = ((corner + len(picture) // 2) // CELL).clip(0, np.array(mesh.shape[::-1]) - 1)
+            x, y = ((corner + len(picture) // 2) // BOX_SIZE).clip(0, np.array(mesh.shape[::-1]) - 1)
             counts[row] += shown > 0.25 * (picture**2).sum()
             phi += shown * mesh[y, x]
         errors[row] = phi**-0.5 if phi else np.inf

@@ -14,20 +14,18 @@ from astropy import units as u
 from astropy.nddata import CCDData, NDData
 from astropy.time import Time
 
-from trailmask._bits import COUNT_CARD
-from trailmask._ccddata import FlaggedCCDData
-from trailmask._pixels import unpack
-from trailmask.io._header import (
+from trailmask.core import COUNT_CARD, FlaggedCCDData, unpack_frame
+from trailmask.io import (
     STACK_CARD,
-    beyond_data_section,
-    exposure_of,
+    expand_inputs,
+    get_exposure,
     is_calibration,
-    places_the_frame,
+    is_usable_wcs,
+    overscan_mask,
+    read,
 )
-from trailmask.io._names import frames_named
-from trailmask.io._read import read
-from trailmask.movers._exposures import LEAST_FRAMES
 from trailmask.movers._times import Moment, mid_exposure
+from trailmask.series import MIN_FRAMES
 
 MOST_FRAMES = 2000
 _DAYTIME = 0.35  # days
@@ -52,7 +50,7 @@ class Inputs:
 
     def __init__(self, frames: Any, load_file: Callable[[Path], CCDData] = read) -> None:
         if isinstance(frames, str | os.PathLike):
-            frames = frames_named([Path(frames)])
+            frames = expand_inputs([Path(frames)])
         elif hasattr(frames, "files_filtered"):
             frames = frames.files_filtered(include_path=True)
         elif isinstance(frames, NDData) or not np.iterable(frames):
@@ -64,8 +62,8 @@ class Inputs:
         }
         if len(self._frames) < len(frames):
             raise ValueError("A file is named more than once.")
-        if not LEAST_FRAMES <= len(frames) <= MOST_FRAMES:
-            raise ValueError(f"Got {len(frames)} frames; a search takes {LEAST_FRAMES} to {MOST_FRAMES}.")
+        if not MIN_FRAMES <= len(frames) <= MOST_FRAMES:
+            raise ValueError(f"Got {len(frames)} frames; a search takes {MIN_FRAMES} to {MOST_FRAMES}.")
         self._load_file, self.sources = load_file, list(self._frames)
 
     def load(self, source: Any) -> CCDData:
@@ -74,17 +72,17 @@ class Inputs:
             ccd = self._load_file(source)
         else:
             frame = self._frames[source]
-            values, mask = unpack(frame)
+            values, mask = unpack_frame(frame)
             container = frame if isinstance(frame, NDData) else None
             parts = {name: getattr(container, name, None) for name in ("wcs", "flags", "premask")}
-            parts["wcs"] = parts["wcs"] if places_the_frame(parts["wcs"]) else None
+            parts["wcs"] = parts["wcs"] if is_usable_wcs(parts["wcs"]) else None
             meta = (getattr(frame, "meta", None) or {}).copy()
             mask = None if mask is None else mask != 0
             ccd = FlaggedCCDData(
                 values, unit=getattr(frame, "unit", None) or "adu", mask=mask, meta=meta, **parts
             )
         ccd.meta.pop(COUNT_CARD, None)
-        if (overscan := beyond_data_section(ccd.meta, ccd.shape)) is not None:
+        if (overscan := overscan_mask(ccd.meta, ccd.shape)) is not None:
             ccd.mask = overscan if ccd.mask is None else overscan | ccd.mask
         return ccd
 
@@ -113,13 +111,13 @@ class Inputs:
                 continue
             if not is_calibration(ccd.meta) and STACK_CARD not in ccd.meta:
                 try:
-                    found[source] = mid_exposure(ccd.meta, ccd.wcs), exposure_of(ccd.meta) or 0.0
+                    found[source] = mid_exposure(ccd.meta, ccd.wcs), get_exposure(ccd.meta) or 0.0
                 except ValueError as error:
                     raise ValueError(f"The time of {source} is unclear: {error}.") from error
         known = [one for one in found.values() if one]
-        if len(known) < LEAST_FRAMES:
+        if len(known) < MIN_FRAMES:
             raise ValueError(
-                f"A search needs at least {LEAST_FRAMES} light frames, and {len(known)} can be read."
+                f"A search needs at least {MIN_FRAMES} light frames, and {len(known)} can be read."
             )
         self.sources = list(found)
         return {source: one or known[0] for source, one in found.items()}
@@ -144,6 +142,8 @@ class Inputs:
             raise ValueError(f"Got times of shape {times.shape}; expected {len(self.sources)} finite ones.")
         if (unit is None) != (times.unit == u.one):
             raise ValueError("Give both times and max_rate with units, or both as plain numbers.")
-        exposures = [exposure_of(getattr(self._frames[one], "meta", None) or {}) or 0 for one in self.sources]
+        exposures = [
+            get_exposure(getattr(self._frames[one], "meta", None) or {}) or 0 for one in self.sources
+        ]
         durations = np.zeros(len(times)) if unit is None else (np.array(exposures) * u.s).to_value(unit)
         return Clock((times - times[0]).to_value(unit), durations, unit, epoch, "times")

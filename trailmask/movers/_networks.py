@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from trailmask.detect._network import MODELS, load_session
 from trailmask.movers._stamps import dimming
+from trailmask.utils import MODELS, load_session
 
 CLASSIFIER, REGRESSOR = "mover_classifier.onnx", "mover_regressor.onnx"
 _AT_ONCE = 16

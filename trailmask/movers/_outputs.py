@@ -8,11 +8,11 @@ from typing import Any
 
 from astropy.table import Table, vstack
 
-from trailmask.io._atomic import atomic_path
 from trailmask.movers._ades import write_ades
 from trailmask.movers._link import link_movers
 from trailmask.movers._report import write_report
 from trailmask.movers._result import MoverSearch
+from trailmask.utils import atomic_path
 
 OUTPUTS = ("movers.ecsv", "implants.ecsv", "report.html", "movers.xml")
 

@@ -7,27 +7,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trailmask._threads import available_cores
-from trailmask.hooks._aligner import Aligner
 from trailmask.movers._inputs import Inputs
 from trailmask.movers._rates import in_pixels, time_unit_of
 from trailmask.movers._series import Series, aligned_series
 from trailmask.movers._shift_stack import SLOWEST
-from trailmask.stacking._layers import Spool
+from trailmask.series import Aligner, Spool
+from trailmask.utils import available_cores
 
 MOST_VELOCITIES = 1_000_000
 _SUMS_A_SECOND = 1e10  # on one core
 _LONG = 600  # seconds
 
 
-class Plan(NamedTuple):
+class SearchSetup(NamedTuple):
     series: Series
     reach: float  # the most that a mover may move from the earliest frame to the latest, in pixels
 
 
 def plan_search(
     inputs: Inputs, max_rate: Any, times: Any, fwhm: float | None, aligner: Aligner, spool: Spool
-) -> Plan:
+) -> SearchSetup:
     if fwhm is not None and not 1 <= fwhm <= 20:
         raise ValueError(f"Got fwhm={fwhm}; expected 1 to 20 pixels.")
     clock = inputs.clock(times, time_unit_of(max_rate))
@@ -58,4 +57,4 @@ def plan_search(
         warnings.warn(
             f"Searching {velocities:,.0f} velocities will take about {duration}. {advice}", stacklevel=3
         )
-    return Plan(series, reach)
+    return SearchSetup(series, reach)

@@ -9,8 +9,7 @@ import numpy as np
 import sep
 from scipy import fft
 
-from trailmask._light import CrossSection
-from trailmask._statistics import median, scatter, weighted_median, zeroed
+from trailmask.imaging import MoffatProfile, nan_to_zero, nanmedian, robust_std, weighted_median
 
 USUAL_FWHM = 3.0
 _WIDTHS = np.geomspace(1, 20, 61)
@@ -40,11 +39,11 @@ def stars_in(image: np.ndarray, positions: np.ndarray) -> Stars:
     pictures[(x < 0) | (y < 0) | (x >= image.shape[1]) | (y >= len(image))] = np.nan
     radii = np.hypot(steps, steps[:, None])
     sky = pictures[:, radii > 0.8 * _HALF_BOX]
-    level = median(sky)
+    level = nanmedian(sky)
     pictures -= level[:, None, None]
-    noise = max(scatter((sky - level[:, None])[:, ::9].ravel()), 1e-30)
+    noise = max(robust_std((sky - level[:, None])[:, ::9].ravel()), 1e-30)
     whole = ~np.isnan(pictures[:, radii < 7]).any(axis=1)
-    pictures = zeroed(pictures)
+    pictures = nan_to_zero(pictures)
 
     tops = np.arange(len(pictures)) * len(steps)
     strip = pictures.reshape(-1, len(steps)) if len(pictures) else np.zeros((1, 1))
@@ -73,11 +72,11 @@ def true_stars(frames: list[Stars]) -> np.ndarray:
     if not (snrs > _LEAST_SNR).any():
         return np.zeros(snrs.shape, bool)
     widths = np.log(np.where(snrs > _LEAST_SNR, [frame.widths for frame in frames], np.nan))
-    snr, width = median(snrs.T), median(widths.T)
+    snr, width = nanmedian(snrs.T), nanmedian(widths.T)
     alike = (np.abs(width - width[:, None]) < 0.11) & (snr > _LEAST_SNR)
-    usual = alike[(alike @ np.minimum(zeroed(snr), 40)).argmax()]
+    usual = alike[(alike @ np.minimum(nan_to_zero(snr), 40)).argmax()]
     widths[:, ~usual] = np.nan
-    return np.abs(widths - median(widths)[:, None]) < 0.2
+    return np.abs(widths - nanmedian(widths)[:, None]) < 0.2
 
 
 def psf_of(stars: Stars, chosen: np.ndarray, half_size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -110,7 +109,7 @@ def half_size_for(fwhm: float) -> int:
 def model_psf(fwhm: float, half_size: int) -> np.ndarray:
     """A Moffat profile that a Gaussian of this FWHM fits best."""
     steps = np.arange(-half_size, half_size + 1)
-    psf = CrossSection(0.9 * fwhm, 3.5)(np.hypot(steps, steps[:, None])) * _taper(half_size)
+    psf = MoffatProfile(0.9 * fwhm, 3.5)(np.hypot(steps, steps[:, None])) * _taper(half_size)
     return (psf / psf.sum()).astype(np.float32)
 
 

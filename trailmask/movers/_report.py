@@ -15,8 +15,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from trailmask._page import write_page
 from trailmask.movers._result import MoverSearch
+from trailmask.utils import write_page
 
 _SHOWN = 129  # pixels
 _INK = "#a4acb8"

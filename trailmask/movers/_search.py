@@ -12,23 +12,22 @@ from typing import Any
 import numpy as np
 from astropy.table import Table, vstack
 
-from trailmask._threads import available_cores, thread_pool
-from trailmask.hooks._aligner import Aligner
 from trailmask.movers._depth import given_tiles, implant_table, outcomes, random_tiles
 from trailmask.movers._efficiency import fit_efficiency, magnitude_of
 from trailmask.movers._fast import fast_movers
 from trailmask.movers._inputs import Inputs
 from trailmask.movers._networks import mover_models
-from trailmask.movers._plan import Plan, plan_search
+from trailmask.movers._plan import SearchSetup, plan_search
 from trailmask.movers._result import MoverSearch
 from trailmask.movers._shift_stack import velocity_grid
 from trailmask.movers._stamps import SIZE
 from trailmask.movers._tables import motion_columns, mover_table
 from trailmask.movers._tile import Tile, TileResult, vetted
-from trailmask.movers._tiling import run_tiles, tile_around, windows_of
+from trailmask.movers._tiling import tile_around, windows_of
 from trailmask.movers._tracks import PARTS, matches
 from trailmask.movers._vetting import chance_snr, is_contaminated, is_detector_defect, listed_once
-from trailmask.stacking._layers import Spool
+from trailmask.series import Aligner, Spool
+from trailmask.utils import available_cores, bounded_map, thread_pool
 
 IMPLANTS = 200
 _MOST_IMPLANTS = 100_000
@@ -107,7 +106,7 @@ def search_movers(
 
 
 def run_search(
-    plan: Plan,
+    plan: SearchSetup,
     implants: int | Table,
     model: str | os.PathLike | None,
     executor: Executor | None,
@@ -123,7 +122,8 @@ def run_search(
     with thread_pool(threads) as pool:
 
         def run(tiles: Iterable[Tile], **labels: Any) -> list[TileResult]:
-            results = run_tiles(work, tiles, executor or pool, at_once=threads or available_cores())
+            futures = bounded_map(work, tiles, executor or pool, max_pending=threads or available_cores())
+            results = (future.result() for future in futures)
             return list(progress(results, unit="tile", **labels))
 
         windows = windows_of(series, reach)

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from trailmask._statistics import weighted_median
-from trailmask.hooks._aligner import AlignedFrame, Aligner, Reference, exposure_scales
-from trailmask.movers._exposures import LEAST_FRAMES, Exposures
+from trailmask.imaging import weighted_median
+from trailmask.movers._exposures import Exposures
 from trailmask.movers._inputs import Clock
 from trailmask.movers._psf import USUAL_FWHM, Stars, half_size_for, model_psf, psf_of, stars_in, true_stars
-from trailmask.stacking._layers import Spool
+from trailmask.series import MIN_FRAMES, AlignedFrame, Aligner, Reference, Spool, exposure_scales
 
 _MOSTLY = 0.9
 
@@ -56,8 +55,8 @@ def aligned_series(
     frames = aligner.aligned(sources, reference, spool)
     for source, cause in aligner.report.left_out.items():
         warnings.warn(f"{source} is left out: {cause}", stacklevel=4)
-    if len(frames) < LEAST_FRAMES:
-        raise ValueError(f"A search needs at least {LEAST_FRAMES} frames, and {len(frames)} could be used.")
+    if len(frames) < MIN_FRAMES:
+        raise ValueError(f"A search needs at least {MIN_FRAMES} frames, and {len(frames)} could be used.")
     if not reference.matched:
         warnings.warn(
             "The frames have no stars or WCS to align by, so they are taken as they lie.", stacklevel=4

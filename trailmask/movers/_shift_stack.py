@@ -5,10 +5,10 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from trailmask._extras import require
-from trailmask._statistics import scatter
+from trailmask.imaging import robust_std
 from trailmask.movers._difference import Differences, cell_means, spread
 from trailmask.movers._exposures import overlap
+from trailmask.utils import require
 
 numba = require("numba", "movers")
 
@@ -53,7 +53,7 @@ def likelihoods(differences: Differences, psfs: np.ndarray) -> tuple[np.ndarray,
         cv2.sepFilter2D(left, -1, across**2, down**2, phi[i], borderType=cv2.BORDER_CONSTANT)
         shown = phi[i] > 0.3 * phi[i, ::3, ::3].mean()
         scores = psi[i] / np.sqrt(phi[i] + np.float32(1e-30))
-        variances[i] = max(scatter(scores[::3, ::3][shown[::3, ::3]]), 0.3) ** 2
+        variances[i] = max(robust_std(scores[::3, ::3][shown[::3, ::3]]), 0.3) ** 2
         squares += cell_means(np.minimum(scores * scores / variances[i], 4) * shown)
         counts += cell_means(shown.astype(np.float32))
     # Read-out patterns make parts of a frame noisier than single pixels show. 0.92 is a clipped Gaussian's.

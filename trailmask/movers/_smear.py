@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from trailmask._statistics import scatter
+from trailmask.imaging import robust_std
 from trailmask.movers._exposures import Exposures
 
 _STEP = 1.5  # in FWHM, between the smears that are tried; it loses about 1% of the S/N
@@ -43,7 +43,7 @@ def _smeared(psi: np.ndarray, phi: np.ndarray, smears: np.ndarray) -> np.ndarray
         signal, weight = result[:, i, ::3, ::3]
         shown = weight > 0.3 * weight.mean()
         np.maximum(result[1, i], 0, out=result[1, i])
-        result[1, i] *= np.clip(scatter(signal[shown] / np.sqrt(weight[shown])) ** 2, 0.05, 1)
+        result[1, i] *= np.clip(robust_std(signal[shown] / np.sqrt(weight[shown])) ** 2, 0.05, 1)
     return result
 
 

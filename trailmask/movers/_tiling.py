@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
 from itertools import pairwise, product
 
 import numpy as np
@@ -12,7 +9,7 @@ from astropy.table import Table
 
 from trailmask.movers._series import Series
 from trailmask.movers._stamps import FWHM, SIZE
-from trailmask.movers._tile import Tile, TileResult
+from trailmask.movers._tile import Tile
 
 Window = tuple[slice, slice]
 
@@ -46,20 +43,3 @@ def tile_around(series: Series, window: Window, reach: float, implants: Table | 
 
 def _margin(series: Series, reach: float) -> int:
     return int(reach / 2 + SIZE / 2 * series.exposures.fwhm / FWHM) + 4
-
-
-def run_tiles(
-    work: Callable[[Tile], TileResult], tiles: Iterable[Tile], executor: Executor, at_once: int
-) -> Iterator[TileResult]:
-    """Only a few tiles are read at a time, where `Executor.map` would read them all."""
-    pending: deque[Future] = deque()
-    try:
-        for tile in tiles:
-            pending.append(executor.submit(work, tile))
-            if len(pending) > at_once:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()

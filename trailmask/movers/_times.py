@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from astropy import units as u
 from astropy.time import Time
 
-from trailmask.io._header import exposure_of, start_time
+from trailmask.io import get_exposure, get_start_time
 
 # Each card, with the share of the exposure that had passed at its time. The likeliest to be right come first.
 _CARDS = {
@@ -35,7 +35,7 @@ class Moment(NamedTuple):
 def mid_exposure(header: Any, wcs: Any = None) -> Moment:
     """The time from the usual cards. A ValueError names the card that leaves it in doubt."""
     cards = _with_wcs_cards(header, wcs)
-    exposure, problems = exposure_of(cards), []
+    exposure, problems = get_exposure(cards), []
     moments: list[Moment] = []
     for card, share in _shares(cards, header):
         try:
@@ -84,10 +84,10 @@ def _parsed(card: str, cards: dict[str, Any]) -> Time:
     with warnings.catch_warnings(action="ignore"):
         if re.fullmatch(r"\d{5}(\d\d)?(\.\d*)?", value):
             day = float(value)
-            if day % 0.5 == 0 and "-" in str(cards.get("DATE-OBS")) and not start_time(cards):
+            if day % 0.5 == 0 and "-" in str(cards.get("DATE-OBS")) and not get_start_time(cards):
                 raise ValueError(f"{card} is {value}: a date with no time of day")
             return Time(day, format="jd" if day > 1e6 else "mjd", scale=scale).utc
-        text = start_time(cards) if card == "DATE-OBS" else start_time({"DATE-OBS": value})
+        text = get_start_time(cards) if card == "DATE-OBS" else get_start_time({"DATE-OBS": value})
         if text:
             return Time(text.removesuffix("Z"), format="isot", scale=scale).utc
     if re.fullmatch(r"\d{4}-\d\d-\d\d", value):

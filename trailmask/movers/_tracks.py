@@ -7,8 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from trailmask._statistics import weighted_median
-from trailmask.movers._exposures import LEAST_FRAMES, Exposures
+from trailmask.imaging import weighted_median
+from trailmask.movers._exposures import Exposures
+from trailmask.series import MIN_FRAMES
 
 LEAST_SNR = 5.0
 PARTS = 3  # the most sub-stacks of one track
@@ -72,7 +73,7 @@ class Likelihood:
         snr = _snr(psi, phi, kept) / np.sqrt(shares)
         others = kept & (np.arange(psi.shape[1]) != (psi * kept).argmax(axis=1)[:, None])
         steady = (
-            (kept.sum(axis=1) >= LEAST_FRAMES)
+            (kept.sum(axis=1) >= MIN_FRAMES)
             & ((phi * too_faint).sum(axis=1) <= 0.25 * phi.sum(axis=1))
             & ((phi * kept).sum(axis=1) > 0.55 * phi.sum(axis=1))
             & (_snr(psi, phi, others) > 0.62 * _snr(psi, phi, kept))
@@ -156,7 +157,7 @@ def distinct(found: Scored, exposures: Exposures) -> np.ndarray:
     for row in np.argsort(-found.snr):
         if claimed[row].any():
             own = found.kept[row] & ~claimed[row]
-            if own.sum() < max(LEAST_FRAMES, found.kept[row].sum() / 2):
+            if own.sum() < max(MIN_FRAMES, found.kept[row].sum() / 2):
                 continue
             if _snr(found.psi[row], found.phi[row], own) < 0.9 * LEAST_SNR * shares[row]:
                 continue

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from trailmask._light import CrossSection, draw_trail
+from trailmask.imaging import MoffatProfile, draw_trail
 
 
 class Canvas:
@@ -48,7 +48,7 @@ class Canvas:
         return cv2.GaussianBlur(image, (0, 0), max(fwhm, 0.1) / 2.355)
 
     def line(self, points: np.ndarray, peak: float | np.ndarray, fwhm: float) -> None:
-        draw_trail(self.image, points, peak, CrossSection(fwhm, self.uniform(3, 8)))
+        draw_trail(self.image, points, peak, MoffatProfile(fwhm, self.uniform(3, 8)))
 
     def smooth_field(self, scale: float, stretch: float = 1.0, roughness: float = 0.55) -> np.ndarray:
         """Fractal structure of about unit scatter, `scale` pixels across and `stretch` times as long."""

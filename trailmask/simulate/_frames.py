@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from astropy.nddata import CCDData
 
-from trailmask._geometry import inside
-from trailmask._light import CrossSection, draw_trail
+from trailmask.imaging import MoffatProfile, draw_trail, is_inside
 from trailmask.simulate import _sky
 from trailmask.simulate._canvas import Canvas, heading
 
@@ -52,7 +51,7 @@ def make_frame(
     canvas.rng = np.random.default_rng([1, seed])
     for _ in range(trails):
         line = canvas.place(-0.2) + np.outer(np.arange(-2, 2, 1e-3) * canvas.size, heading(canvas.angle()))
-        ends = line[inside(line, shape)][[0, -1]]
+        ends = line[is_inside(line, shape)][[0, -1]]
         add_trail(canvas.image, ends, canvas.log_uniform(2, 30), fwhm=FWHM * canvas.uniform(1, 1.6))
     canvas.image += canvas.rng.standard_normal(shape, np.float32)
     return CCDData(SKY + NOISE * canvas.image, unit="adu")
@@ -122,7 +121,7 @@ def _add_point(image: np.ndarray, place: np.ndarray, flux: float, fwhm: float) -
     ]
     y, x = np.ogrid[: view.shape[0], : view.shape[1]]
     radii = np.hypot(x + max(left, 0) - place[0], y + max(top, 0) - place[1])
-    view += flux * 4 * (2**0.2 - 1) * 4 / (np.pi * fwhm**2) * CrossSection(fwhm, 5)(radii)
+    view += flux * 4 * (2**0.2 - 1) * 4 / (np.pi * fwhm**2) * MoffatProfile(fwhm, 5)(radii)
 
 
 def add_trail(image: np.ndarray, points: Any, peak: Any, *, fwhm: float = FWHM, power: float = 3.5) -> None:
@@ -141,4 +140,4 @@ def add_trail(image: np.ndarray, points: Any, peak: Any, *, fwhm: float = FWHM, 
     power : float, optional
         The Moffat index. A low one gives broad wings.
     """
-    draw_trail(image, np.array(points, float), np.asarray(peak, float), CrossSection(fwhm, power))
+    draw_trail(image, np.array(points, float), np.asarray(peak, float), MoffatProfile(fwhm, power))

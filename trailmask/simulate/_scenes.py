@@ -8,12 +8,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from trailmask._geometry import inside, length_of, resample
-from trailmask._labels import Label, LabelledFrame
-from trailmask.detect._prepare import Level
+from trailmask.core import Label, LabelledFrame
+from trailmask.imaging import BinnedImage, is_inside, line_length, resample_line
 from trailmask.simulate import _camera, _foreground, _sky
 from trailmask.simulate._canvas import Canvas
-from trailmask.simulate._trails import add_trail
+from trailmask.simulate._trails import add_random_trail
 
 Effects = dict[Callable[[Canvas], None], float]  # what may be drawn, with its probability
 
@@ -57,7 +56,7 @@ def simulated_scene(size: int, rng: np.random.Generator) -> LabelledFrame:
     rate = 0.3 if quiet else 1
     _apply(canvas, SKY, rate)
     for _ in range(rng.choice([0, 1, 1, 2, 2, 3, 4]) + size // 700):
-        add_trail(canvas, truth, faint=quiet and canvas.chance(0.7))
+        add_random_trail(canvas, truth, faint=quiet and canvas.chance(0.7))
     _apply(canvas, FOREGROUND, rate)
     _camera.add_noise(canvas)
     _apply(canvas, DETECTOR, rate)
@@ -75,7 +74,7 @@ def augmented_scene(frame: LabelledFrame, size: int, rng: np.random.Generator) -
     if rng.random() < 0.1:
         # In a negative, branches and masts stand for lit ones.
         scene = LabelledFrame(-scene.data, [], scene.ignore + scene.trails)
-    noise = Level(scene.data, 1).noise
+    noise = BinnedImage(scene.data, 1).background_rms
     typical = np.median(noise)
     image = (scene.data - np.nanmedian(scene.data[::8, ::8])) / typical
     canvas = Canvas(image, float(np.clip(rng.lognormal(0.9, 0.4), 1.2, 7)), rng)
@@ -91,7 +90,7 @@ def augmented_scene(frame: LabelledFrame, size: int, rng: np.random.Generator) -
     if not frame.trails and canvas.chance(0.3):
         _sky.add_stars(canvas, density=canvas.log_uniform(1e-3, 0.03) / canvas.fwhm**2)
     for _ in range(rng.choice([0, 1, 1] if frame.trails else [0, 1, 2, 2])):
-        add_trail(canvas, scene, noise, faint=canvas.chance(0.15))
+        add_random_trail(canvas, scene, noise, faint=canvas.chance(0.15))
     if added:
         _camera.add_noise(canvas, added / np.hypot(1, added))
     _apply(canvas, DETECTOR, 0.2)
@@ -133,7 +132,7 @@ def _random_view(frame: LabelledFrame, size: int, rng: np.random.Generator) -> L
     last = np.array(data.shape[::-1]) - 1
     centre = rng.uniform(half, last - half)
     if frame.trails and rng.random() < 0.7:
-        on_trail = rng.choice(resample(frame.trails[rng.integers(len(frame.trails))].points, 20))
+        on_trail = rng.choice(resample_line(frame.trails[rng.integers(len(frame.trails))].points, 20))
         centre = np.clip(on_trail + rng.uniform(-half, half, 2) / 2, half, last - half)
     turn = zoom * np.array([[cos, -sin], [sin, cos]]) * [rng.choice([-1, 1]), 1]
     shift = np.rint((side - 1) / 2 - turn @ centre)
@@ -146,10 +145,10 @@ def _random_view(frame: LabelledFrame, size: int, rng: np.random.Generator) -> L
 
     scene = LabelledFrame(view, [], moved(frame.ignore), name=frame.name, setup=frame.setup)
     for label in moved(frame.trails):
-        points = resample(label.points, 4)
-        points = points[inside(points, view.shape)]
-        if len(points) > 1 and length_of(points) >= 18:
-            scene.trails.append(replace(label, points=resample(points, length_of(points) / 8)))
+        points = resample_line(label.points, 4)
+        points = points[is_inside(points, view.shape)]
+        if len(points) > 1 and line_length(points) >= 18:
+            scene.trails.append(replace(label, points=resample_line(points, line_length(points) / 8)))
         else:
             scene.ignore.append(replace(label, width=2 * label.width))
     return scene

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from trailmask._geometry import inside
+from trailmask.imaging import is_inside
 from trailmask.simulate._canvas import Canvas, heading
 
 
@@ -44,7 +44,7 @@ def add_cluster(canvas: Canvas) -> None:
     count = min(int(canvas.log_uniform(0.3, 12) * (core / canvas.fwhm) ** 2) + 20, 60_000)
     radii = core * np.sqrt(1 / rng.uniform(0.01, 1, count) - 1)
     positions = canvas.place(-0.1) + (radii * heading(rng.uniform(0, 2 * np.pi, count))).T
-    columns, rows = positions[inside(positions, canvas.shape)].astype(int).T
+    columns, rows = positions[is_inside(positions, canvas.shape)].astype(int).T
     peaks = np.minimum(canvas.log_uniform(0.3, 3) * (1 + rng.pareto(0.8, len(rows))), 3000)
     points = np.zeros(canvas.shape, np.float32)
     np.add.at(points, (rows, columns), peaks * 1.13 * canvas.fwhm**2)

@@ -5,15 +5,22 @@ from __future__ import annotations
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from trailmask._geometry import inside, length_of, normals_of, points_at, resample
-from trailmask._labels import KINDS, Label, LabelledFrame
-from trailmask._light import CrossSection, draw_trail
+from trailmask.core import KINDS, Label, LabelledFrame
+from trailmask.imaging import (
+    MoffatProfile,
+    draw_trail,
+    is_inside,
+    line_length,
+    line_normals,
+    points_at,
+    resample_line,
+)
 from trailmask.simulate._canvas import Canvas, heading
 
 LOCAL_SPAN = 150  # most trails are drawn bright enough to show within this many pixels
 
 
-def add_trail(
+def add_random_trail(
     canvas: Canvas, truth: LabelledFrame, noise: np.ndarray | None = None, *, faint: bool = False
 ) -> None:
     """Draw one random trail, or a train of them, and list it in `truth`.
@@ -23,13 +30,13 @@ def add_trail(
     """
     kind = "satellite" if faint else str(canvas.rng.choice(KINDS, p=[0.6, 0.22, 0.18]))
     points = _track(canvas, kind, faint)
-    length = length_of(points)
+    length = line_length(points)
     if length < 18:
         return
     fwhm = canvas.fwhm * canvas.log_uniform(0.75, 2.3 if kind == "satellite" else 1.4)
-    section = CrossSection(max(1.1, min(fwhm, length / 5.5)), canvas.log_uniform(1.6, 8))
+    section = MoffatProfile(max(1.1, min(fwhm, length / 5.5)), canvas.log_uniform(1.6, 8))
     if kind == "satellite" and length > 200 and canvas.chance(0.14):
-        section = CrossSection(min(canvas.uniform(8, 36), length / 9), 6, canvas.uniform(0, 0.8))
+        section = MoffatProfile(min(canvas.uniform(8, 36), length / 9), 6, canvas.uniform(0, 0.8))
     along = np.arange(0, length, 0.5)
     light = {"satellite": _satellite, "meteor": _meteor, "aircraft": _aircraft}[kind](
         canvas, along, section.fwhm
@@ -61,13 +68,13 @@ def add_trail(
             _add_stars_beneath(canvas, points, scale)
         seen = along[peak * light > min(0.7, 0.2 * peak)] if kind == "meteor" else along
         visible = points_at(points, np.linspace(seen[0], seen[-1], len(points)))
-        if inside(visible, canvas.shape).mean() > 0.5 and length_of(visible) > 14:
+        if is_inside(visible, canvas.shape).mean() > 0.5 and line_length(visible) > 14:
             truth.trails.append(Label(visible, width, kind))
         truth.ignore.append(Label(points, 2 * width))
-        points = points + normals_of(points)[0] * section.fwhm * canvas.log_uniform(2.5, 40)
+        points = points + line_normals(points)[0] * section.fwhm * canvas.log_uniform(2.5, 40)
 
 
-def _draw(canvas: Canvas, points: np.ndarray, peak: np.ndarray, section: CrossSection) -> None:
+def _draw(canvas: Canvas, points: np.ndarray, peak: np.ndarray, section: MoffatProfile) -> None:
     image = canvas.image
     if canvas.chance(0.025):
         # Interlaced video shows a fast object in every other row.
@@ -75,13 +82,13 @@ def _draw(canvas: Canvas, points: np.ndarray, peak: np.ndarray, section: CrossSe
     draw_trail(image, points, peak, section)
     if canvas.chance(0.2):
         draw_trail(
-            image, points, peak * canvas.log_uniform(0.005, 0.08), CrossSection(min(4 * section.fwhm, 30), 2)
+            image, points, peak * canvas.log_uniform(0.005, 0.08), MoffatProfile(min(4 * section.fwhm, 30), 2)
         )
 
 
 def _add_stars_beneath(canvas: Canvas, points: np.ndarray, noise: float) -> None:
     """Unlike an aircraft's flashes, they keep to no beat and no lane."""
-    length, fwhm = length_of(points), canvas.fwhm
+    length, fwhm = line_length(points), canvas.fwhm
     count = min(canvas.count(1, 12), 1 + int(length / fwhm / 12))
     places = points_at(points, canvas.rng.uniform(0, length, count)) + canvas.rng.normal(0, fwhm, (count, 2))
     peak, spread = noise * canvas.log_uniform(5, 150), canvas.uniform(0, 1)
@@ -112,8 +119,8 @@ def _track(canvas: Canvas, kind: str, long: bool) -> np.ndarray:
     points = (
         canvas.place(-0.04) + np.outer(along, heading(angle)) + np.outer(aside, heading(angle + np.pi / 2))
     )
-    points = points[inside(points, canvas.shape)]
-    return resample(points, length_of(points) / (15 if wobbles else 7 if bend else 1) + 1e-6)
+    points = points[is_inside(points, canvas.shape)]
+    return resample_line(points, line_length(points) / (15 if wobbles else 7 if bend else 1) + 1e-6)
 
 
 def _satellite(canvas: Canvas, along: np.ndarray, fwhm: float) -> np.ndarray:
@@ -161,7 +168,7 @@ def _aircraft(canvas: Canvas, along: np.ndarray, fwhm: float) -> np.ndarray:
 
 
 def _add_more_lights(
-    canvas: Canvas, points: np.ndarray, along: np.ndarray, peak: float, section: CrossSection
+    canvas: Canvas, points: np.ndarray, along: np.ndarray, peak: float, section: MoffatProfile
 ) -> float:
     """Draw the wing lights of a near aircraft, and return the width that they add."""
     span = section.fwhm * canvas.uniform(2.5, 8)
@@ -169,7 +176,7 @@ def _add_more_lights(
         return 0
     for side in (-0.5, 0.5)[: canvas.count(1, 3)]:
         light = _aircraft(canvas, along, 2 * section.fwhm) if canvas.chance(0.4) else np.ones(1)
-        wing = points + side * span * normals_of(points)
+        wing = points + side * span * line_normals(points)
         draw_trail(canvas.image, wing, peak * canvas.log_uniform(0.3, 1.5) * light, section)
     if canvas.chance(0.4):
         period = along[-1] / canvas.uniform(2, 8)

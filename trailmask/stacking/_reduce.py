@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trailmask.stacking._clip import counts, statistic
-from trailmask.stacking._layers import Layer
-from trailmask.stacking._sky import Skies, measure_skies
+from trailmask.imaging import count_valid, cube_statistic
+from trailmask.series import Skies, StackFrame, measure_skies
 
 METHODS = ("average", "median", "sum")
 _BAND_VALUES = 800_000  # small enough for the cache, large enough that threads seldom wait for each other
@@ -20,7 +19,7 @@ _PRIOR_FRAMES = 4  # how many frames' worth of trust a pixel's variance puts in 
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class CombineOptions:
     """How to combine. `weights` has one value for each frame, or the shape (frame, plane, row, column)."""
 
     scales: np.ndarray
@@ -40,7 +39,9 @@ class Reduced(NamedTuple):
     frames: np.ndarray
 
 
-def reduce(layers: Sequence[Layer], recipe: Recipe, pool: Executor, skies: Skies | None = None) -> Reduced:
+def reduce(
+    layers: Sequence[StackFrame], recipe: CombineOptions, pool: Executor, skies: Skies | None = None
+) -> Reduced:
     skies = skies or measure_skies(layers, recipe.scales, recipe.level)
     shape = planes, rows, columns = layers[0].data.shape
     sigma_type = recipe.dtype if np.dtype(recipe.dtype).kind == "f" else float
@@ -58,7 +59,9 @@ def reduce(layers: Sequence[Layer], recipe: Recipe, pool: Executor, skies: Skies
     return result
 
 
-def clipped_cube(layers: Sequence[Layer], band: slice, recipe: Recipe, skies: Skies) -> np.ndarray:
+def clipped_cube(
+    layers: Sequence[StackFrame], band: slice, recipe: CombineOptions, skies: Skies
+) -> np.ndarray:
     """A band of every frame, scaled and levelled, with NaN for all that is rejected."""
     planes, _, columns = layers[0].data.shape
     cube = np.empty((len(layers), planes, band.stop - band.start, columns))
@@ -87,16 +90,18 @@ def clipped_cube(layers: Sequence[Layer], band: slice, recipe: Recipe, skies: Sk
     return cube
 
 
-def _combine(cube: np.ndarray, layers: Sequence[Layer], band: slice, recipe: Recipe, skies: Skies) -> Reduced:
+def _combine(
+    cube: np.ndarray, layers: Sequence[StackFrame], band: slice, recipe: CombineOptions, skies: Skies
+) -> Reduced:
     # Nearly all pixels have every frame, and need no care. The rest are done again, with it.
     gaps = np.isnan(cube.sum(axis=0))
     few, count = cube[:, gaps], np.full(gaps.shape, len(cube), np.int32)
-    count[gaps] = counts(few)
-    custom_sigma = recipe.uncertainty_function and statistic(cube, recipe.uncertainty_function) / np.sqrt(
-        count
-    )
+    count[gaps] = count_valid(few)
+    custom_sigma = recipe.uncertainty_function and cube_statistic(
+        cube, recipe.uncertainty_function
+    ) / np.sqrt(count)
     special = recipe.combine_function or ("median" if recipe.method == "median" else None)
-    data = statistic(cube, special) if special else None
+    data = cube_statistic(cube, special) if special else None
 
     weights = np.ones(len(cube)) if recipe.weights is None or recipe.method == "median" else recipe.weights
     weights = weights[:, None, None, None] if weights.ndim == 1 else weights[:, :, band]

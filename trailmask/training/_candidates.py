@@ -7,15 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trailmask._geometry import length_of, share_near
-from trailmask._labels import KINDS, Label, LabelledFrame
-from trailmask._threads import thread_pool
-from trailmask.detect._candidates import Candidates
-from trailmask.detect._network import Network
-from trailmask.detect._prepare import Pyramid
-from trailmask.detect._track import Track
-from trailmask.detect._views import Viewer
+from trailmask.core import KINDS, Label, LabelledFrame
+from trailmask.detect import Candidate, CandidateSearch, Network, Viewer
+from trailmask.imaging import Pyramid, fraction_near, line_length
 from trailmask.training._scenes import SceneSource
+from trailmask.utils import thread_pool
 
 FALSE, UNNAMED = -1, len(KINDS)  # the other classes are indices of KINDS
 VIEW_SCALE = 16  # views are stored as int8
@@ -47,7 +43,7 @@ def collect_examples(source: SceneSource, segmenter: Path, scenes: int, seed: in
             scene = source.draw(int(rng.choice(list(_SIZES), p=np.divide(list(_SIZES.values()), 100))), rng)
             pyramid = Pyramid(scene.data)
             # Large frames are never searched unbinned, so half of the scenes aren't either.
-            candidates = Candidates(pyramid, network, pool, unbinned=bool(rng.random() < 0.5))
+            candidates = CandidateSearch(pyramid, network, pool, unbinned=bool(rng.random() < 0.5))
             candidates.finish()
             viewer, false = Viewer(pyramid, candidates), 0
             for index in rng.permutation(len(candidates.tracks)):
@@ -59,14 +55,14 @@ def collect_examples(source: SceneSource, segmenter: Path, scenes: int, seed: in
     return Examples(*map(np.array, zip(*rows)))
 
 
-def classify(track: Track, scene: LabelledFrame) -> int | None:
+def classify(track: Candidate, scene: LabelledFrame) -> int | None:
     """A candidate's class, or None if it is neither clearly a trail nor clearly none."""
 
     def share_on(label: Label) -> float:
-        return share_near(track.points, label.points, label.width / 2 + 2 + track.factor / 2)
+        return fraction_near(track.points, label.points, label.width / 2 + 2 + track.factor / 2)
 
     for label in scene.trails:
         if share_on(label) > 0.7 and track.fwhm < 3 * label.width + 2 * track.factor:
-            whole = track.length > 0.6 * length_of(label.points)
+            whole = track.length > 0.6 * line_length(label.points)
             return KINDS.index(label.kind) if label.kind in KINDS and whole else UNNAMED
     return FALSE if all(share_on(label) < 0.4 for label in scene.trails + scene.ignore) else None

@@ -13,7 +13,7 @@ import onnx
 import torch
 from torch import nn
 
-from trailmask.io._atomic import atomic_path
+from trailmask.utils import atomic_path
 
 log = logging.getLogger("trailmask")
 
@@ -43,7 +43,7 @@ def optimise(
         done = state["step"]
         log.info("resuming from step %d of %s", done, checkpoint)
     # Where bfloat16 is emulated it is slower than float32.
-    bfloat16 = DEVICE.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    bfloat16 = DEVICE.type == "cuda" or torch.cpu._is_avx512_bf16_supported()  # noqa: SLF001
     for step in range(done + 1, steps + 1):
         warm_up = min(1, step / min(200, steps / 10))
         optimiser.param_groups[0]["lr"] = rate * warm_up * (0.505 + 0.495 * math.cos(math.pi * step / steps))

@@ -10,17 +10,24 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from trailmask.detect._prepare import Level
-from trailmask.movers._exposures import Exposures
-from trailmask.movers._implants import SPACING, add_implants, random_implants
-from trailmask.movers._psf import stars_in
-from trailmask.movers._series import Series, seeing_of
-from trailmask.movers._stamps import dimming
-from trailmask.movers._tile import Tile, fluxes_of, search
-from trailmask.movers._tiling import tile_around
-from trailmask.movers._tracks import matches
-from trailmask.simulate._series import simulated_series
-from trailmask.stacking._align import field_of
+from trailmask.imaging import BinnedImage
+from trailmask.movers import (
+    SPACING,
+    Exposures,
+    Series,
+    Tile,
+    add_implants,
+    dimming,
+    fluxes_of,
+    matches,
+    random_implants,
+    search,
+    seeing_of,
+    stars_in,
+    tile_around,
+)
+from trailmask.series import find_star_field
+from trailmask.simulate import simulated_series
 
 _SIZE = 320
 _MOST_FALSE = 40  # from one search, so that no single series teaches too much
@@ -39,7 +46,7 @@ def simulated_stamps(seeds: range) -> Stamps:
     for seed in seeds:
         rng = np.random.default_rng([2, seed])
         cube, times, duration = simulated_series(_SIZE, rng)
-        positions = field_of(cube[0], None).stars
+        positions = find_star_field(cube[0], None).stars
         with warnings.catch_warnings(action="ignore"):
             psfs, fwhm, scales = seeing_of([stars_in(frame, positions) for frame in cube], None)
         cube *= np.nan_to_num(scales, nan=1).astype(np.float32)[:, None, None]
@@ -66,7 +73,7 @@ def users_stamps(series: Series, reach: float) -> Iterator[Stamps]:
 
 def _stamps_of(tile: Tile, number: int, rng: np.random.Generator) -> Stamps:
     exposures = tile.exposures
-    noise = np.array([np.median(Level(frame, 1).noise) for frame in tile.cube])
+    noise = np.array([np.median(BinnedImage(frame, 1).background_rms) for frame in tile.cube])
     flux_error = 1.15 * float(((exposures.psfs**2).sum(axis=(1, 2)) / noise**2).sum()) ** -0.5
     area = np.prod([part.stop - part.start for part in tile.window])
     count = int(np.clip(area / (SPACING * exposures.fwhm) ** 2, 4, 30))

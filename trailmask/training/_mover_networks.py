@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from trailmask.movers._stamps import SIZE
+from trailmask.movers import SIZE
 from trailmask.training._loop import DEVICE, export, optimise, restore, steps_done
 from trailmask.training._mover_examples import Stamps
 

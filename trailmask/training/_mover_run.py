@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from trailmask._threads import available_cores
-from trailmask.movers._networks import CLASSIFIER, REGRESSOR, mover_models
-from trailmask.movers._plan import Plan
+from trailmask.movers import CLASSIFIER, REGRESSOR, SearchSetup, mover_models
 from trailmask.training._mover_examples import Stamps, simulated_stamps, users_stamps
 from trailmask.training._mover_networks import train_classifier, train_regressor
+from trailmask.utils import available_cores
 
 log = logging.getLogger("trailmask")
 
@@ -41,7 +40,7 @@ def train_movers(output: Path, series: int, steps: int, threads: int | None) -> 
     _train_both(parts, output, steps, 2e-3, (None, None), threads)
 
 
-def retrain_movers(plan: Plan, output: Path, start: Path | None, threads: int | None) -> None:
+def retrain_movers(plan: SearchSetup, output: Path, start: Path | None, threads: int | None) -> None:
     log.info("searching %d parts of the series for implants", SEARCHES)
     parts = list(islice(users_stamps(*plan), SEARCHES))
     # Simulated series keep the networks from forgetting what this one night doesn't show.

@@ -14,23 +14,23 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from trailmask._find import find_trails
-from trailmask._geometry import inside, resample
-from trailmask._labels import LabelledFrame
-from trailmask._threads import available_cores
-from trailmask.detect._network import model_files
-from trailmask.labelled._score import lies_on
+from trailmask.core import LabelledFrame
+from trailmask.detect import model_files
+from trailmask.evaluation import lies_on
+from trailmask.imaging import is_inside, resample_line
+from trailmask.masking import find_trails
 from trailmask.training._candidates import Examples, collect_examples
 from trailmask.training._scenes import SceneSource
 from trailmask.training._segmenter import train_segmenter
 from trailmask.training._verifier import train_verifier
+from trailmask.utils import available_cores
 
 log = logging.getLogger("trailmask")
 _WINDOW = 1024
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingConfig:
     """How long and how hard to train. A step count of 0 leaves that network as it starts."""
 
     steps: int
@@ -43,8 +43,8 @@ class Plan:
     seed: int = 0
 
 
-FROM_NOTHING = Plan(steps=64_000, scenes=28_500, verifier_steps=26_000, rate=4e-3, real_share=0.45)
-FINE_TUNING = Plan(steps=1500, scenes=1000, verifier_steps=500, rate=3e-4, real_share=0.6)
+FROM_NOTHING = TrainingConfig(steps=64_000, scenes=28_500, verifier_steps=26_000, rate=4e-3, real_share=0.45)
+FINE_TUNING = TrainingConfig(steps=1500, scenes=1000, verifier_steps=500, rate=3e-4, real_share=0.6)
 
 
 def held_out_setups(setups: list[str], named: list[str] | None) -> list[str]:
@@ -80,7 +80,7 @@ def _window(frame: LabelledFrame, centre: np.ndarray, side: int) -> LabelledFram
         [replace(label, points=label.points - (x, y)) for label in labels]
         for labels in (frame.trails, frame.ignore)
     )
-    seen = [label for label in trails if inside(resample(label.points, 8), data.shape).any()]
+    seen = [label for label in trails if is_inside(resample_line(label.points, 8), data.shape).any()]
     return replace(frame, data=data, trails=seen, ignore=ignore)
 
 
@@ -94,7 +94,7 @@ def check_output(output: Path) -> None:
         raise FileExistsError(f"{output} already holds trained networks; name another folder")
 
 
-def train(frames: list[LabelledFrame], output: Path, plan: Plan, threads: int | None) -> None:
+def train(frames: list[LabelledFrame], output: Path, plan: TrainingConfig, threads: int | None) -> None:
     """Write both networks into the folder `output`, going on from a stopped run if there is one."""
     threads = threads or available_cores()
     torch.set_num_threads(max(1, threads - 1))  # one thread draws the scenes

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trailmask._labels import LabelledFrame
-from trailmask.simulate._scenes import augmented_scene, simulated_scene
+from trailmask.core import LabelledFrame
+from trailmask.simulate import augmented_scene, simulated_scene
 
 
 class SceneSource:

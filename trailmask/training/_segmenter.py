@@ -12,16 +12,13 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from trailmask._geometry import length_of
-from trailmask._labels import Label, LabelledFrame
-from trailmask._threads import thread_pool
-from trailmask.detect._network import STRIDE, network_input
-from trailmask.detect._prepare import Level, Pyramid
-from trailmask.detect._refine import line_snr
-from trailmask.detect._track import NARROWEST
+from trailmask.core import Label, LabelledFrame
+from trailmask.detect import MIN_FWHM, STRIDE, line_snr, network_input
+from trailmask.imaging import BinnedImage, Pyramid, line_length
 from trailmask.training._loop import DEVICE, export, optimise, restore, steps_done
 from trailmask.training._scenes import SceneSource
 from trailmask.training._unet import PRESETS, UNet
+from trailmask.utils import thread_pool
 
 SCENE = 512
 CROP = 192
@@ -108,9 +105,9 @@ class _Batches:
         return np.rot90(pair[0], turns)[::flip], np.rot90(pair[1], turns)[::flip]
 
 
-def make_example(scene: LabelledFrame, level: Level) -> Example:
+def make_example(scene: LabelledFrame, level: BinnedImage) -> Example:
     """The network's input at one binning, and the class of each of its output pixels."""
-    image = network_input(level.significance).astype(np.float16)
+    image = network_input(level.snr_image).astype(np.float16)
     image = np.pad(image, [(0, max(CROP - size, size % STRIDE)) for size in image.shape])
     target = np.full((image.shape[0] // STRIDE, image.shape[1] // STRIDE), SKY, np.uint8)
     scale = level.factor * STRIDE
@@ -123,7 +120,7 @@ def make_example(scene: LabelledFrame, level: Level) -> Example:
         paint(label, IGNORED, 2)
     for label in scene.trails:
         if _is_learnable(label, level):
-            paint(label, SHORT_TRAIL if length_of(label.points) < _SHORT * level.factor else TRAIL, 0)
+            paint(label, SHORT_TRAIL if line_length(label.points) < _SHORT * level.factor else TRAIL, 0)
     if scene.hidden is not None:
         hidden = scene.hidden[scale // 2 :: scale, scale // 2 :: scale][: target.shape[0], : target.shape[1]]
         view = target[: hidden.shape[0], : hidden.shape[1]]
@@ -132,9 +129,9 @@ def make_example(scene: LabelledFrame, level: Level) -> Example:
     return image, target
 
 
-def _is_learnable(label: Label, level: Level) -> bool:
+def _is_learnable(label: Label, level: BinnedImage) -> bool:
     """Whether a trail still shows after clouds, noise and compression. Others would teach guessing."""
     points, width = level.from_frame(label.points), label.width / level.factor
-    local_share = min(1, _LOCAL_SPAN / length_of(points)) ** 0.5
-    narrow, wide = (line_snr(level.significance, points, max(NARROWEST, share * width)) for share in (0.4, 1))
+    local_share = min(1, _LOCAL_SPAN / line_length(points)) ** 0.5
+    narrow, wide = (line_snr(level.snr_image, points, max(MIN_FWHM, share * width)) for share in (0.4, 1))
     return width < _WIDEST and max(narrow, wide) * local_share > 5.5

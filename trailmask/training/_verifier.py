@@ -9,8 +9,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from trailmask._labels import KINDS
-from trailmask.detect._views import ACROSS, ALONG, CHANNELS, NUMBERS, VIEWS
+from trailmask.core import KINDS
+from trailmask.detect import ACROSS, ALONG, CHANNELS, NUMBERS, VIEWS
 from trailmask.training._candidates import FALSE, UNNAMED, VIEW_SCALE, Examples
 from trailmask.training._loop import DEVICE, export, optimise, restore, steps_done
 from trailmask.training._unet import convolution

@@ -1,0 +1,173 @@
+"""Labels, scoring, training and users' own networks."""
+
+import numpy as np
+import pytest
+from astropy.io import fits
+
+from helpers import LINE, NOISE, covered, end_error, sky, with_trails
+from trailmask import find_trails
+from trailmask.cli import main
+from trailmask.evaluation._folder import labelled_frames
+from trailmask.evaluation._score import evaluate
+from trailmask.simulate import add_trail
+
+ARC = [(x, 150 + 0.0012 * (x - 256) ** 2) for x in np.linspace(0, 511, 40)]
+DRAWN = "line(1,101,512,381)"
+
+
+def label(folder, name, data, regions=None, header=None):
+    path = folder / f"{name}.fits"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    fits.writeto(path, data, header)
+    if regions is not None:
+        path.with_suffix(".reg").write_bytes(regions if isinstance(regions, bytes) else regions.encode())
+
+
+def test_exported_regions_come_back_as_labels(tmp_path):
+    data = with_trails(ARC, [(100, 511), (150, 300)])
+    label(tmp_path / "night", "a", data)
+    label(tmp_path / "night", "b", sky())
+    assert (
+        main(["mask", str(tmp_path / "night"), "-o", str(tmp_path / "labelled"), "--export", "regions"]) == 0
+    )
+    first, second = labelled_frames(tmp_path / "labelled")
+    assert not second.trails
+    assert len(first.trails) == 2
+    for trail, back in zip(find_trails(data), first.trails):
+        np.testing.assert_allclose(back.points, trail.points, atol=0.01)
+        assert (back.width, back.kind) == (pytest.approx(trail.width, abs=0.06), trail.kind)
+    (tmp_path / "labelled" / "b.fits.reg").write_text("corrected")
+    main(["mask", str(tmp_path / "night"), "-o", str(tmp_path / "labelled"), "--export", "regions"])
+    assert (tmp_path / "labelled" / "b.fits.reg").read_text() == "corrected"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"image\n{DRAWN}",
+        f"# Region file format: DS9\r\nglobal color=green width=1\r\nphysical\r\n{DRAWN} # line=0 0\r\n",
+        f"\ufeffimage;{DRAWN} # tag={{Width = 8.7}}",
+        "image\nline(256.5,241,512,381)\nline(256.5,241,1,101)",
+        "image\npolygon(1,91,512,371,512,391,1,111)",
+        "sky",
+    ],
+)
+def test_regions_as_people_save_them(tmp_path, frame, wcs, text):
+    if text == "sky":
+        text = "fk5\nline({:.8f},{:.8f},{:.8f},{:.8f})".format(*wcs.all_pix2world(LINE, 0).ravel())
+    label(tmp_path, "a", frame, text, wcs.to_header())
+    ((trail,),) = [one.trails for one in labelled_frames(tmp_path)]
+    assert end_error(trail, LINE) < (12 if "polygon" in text else 0.1)
+    assert "polygon" in text or trail.width == pytest.approx(8.7, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (DRAWN, "read whole"),
+        ("image\nline(1,2,3", "read whole"),
+        ("image\ncircle(5,5,5)", "draw trails as lines"),
+        ("fk5\nline(150,2,150.1,2)", "no WCS"),
+        (f"image\n{DRAWN} # tag={{width=6,5}}", "width=6,5"),
+        (f"image\n{DRAWN} # tag={{kind=ufo}}", "kind=ufo"),
+        (f"image\n{DRAWN}".encode("utf-16"), "utf-8"),
+    ],
+)
+def test_unclear_regions_are_refused_by_name(tmp_path, frame, text, words):
+    label(tmp_path, "a", frame, text)
+    with pytest.raises(ValueError, match=rf"a\.reg.*{words}"):
+        list(labelled_frames(tmp_path))
+
+
+def test_misnamed_region_file_is_refused(tmp_path, frame):
+    label(tmp_path, "a", frame)
+    (tmp_path / "A1.reg").write_text(f"image\n{DRAWN}")
+    with pytest.raises(ValueError, match="belongs to no frame"):
+        list(labelled_frames(tmp_path))
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    folder = tmp_path / "labelled"
+    label(folder / "one", "found", with_trails(LINE, peak=30), f"image\n{DRAWN}")
+    label(folder / "one", "missed", sky(), f"image\n{DRAWN}")
+    label(folder / "two", "false", with_trails(LINE, peak=5))
+    label(folder / "two", "ignored", with_trails(LINE), f"image\n{DRAWN} # tag={{ignore}}")
+    return folder
+
+
+def test_scores(labelled, capsys):
+    rows = {row["group"]: tuple(row)[1:] for row in evaluate(labelled_frames(labelled), None, None)}
+    assert rows["all"] == pytest.approx((2, 1, 0.5, 0.5, 0.5), abs=0.02)
+    assert rows["peak over 10 sigma"] == pytest.approx((1, 0, 1, 1, 1), abs=0.04)
+    assert rows["peak 2 to 10 sigma"][:2] == (0, 1)
+    assert rows["setup one"][:4] == (2, 0, 0.5, 1)
+    assert main(["evaluate", str(labelled)]) == 0
+    assert "setup two" in capsys.readouterr().out
+
+
+def own_model(path, operator="Sigmoid", shape=(1, 1, 256, 256)):
+    """A network that marks whatever is bright."""
+    onnx = pytest.importorskip("onnx")
+    size = ",".join(map(str, shape))
+    text = f"""<ir_version: 8, opset_import: ["": 17]> own (float[{size}] x) => (float[{size}] y)
+        <float gain = {{10}}, float bar = {{1.7}}> {{ a = Sub(x, bar) b = Mul(a, gain) y = {operator}(b) }}"""
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 256, 128), ("n", 1, "h", "w")])
+def test_own_network_is_used(tmp_path, shape):
+    from trailmask.detect._network import Network
+    from trailmask.utils._threads import thread_pool
+
+    model = own_model(tmp_path / "own.onnx", shape=shape)
+    assert covered(find_trails(with_trails(ARC), model=model).to_mask(), ARC) > 0.95
+    # Tiled and averaged, a network that sees one pixel at a time must give the plain answer.
+    significance = np.random.default_rng(0).normal(4, 3, (602, 1110)).astype("f4")
+    expected = 1 / (1 + np.exp(-10 * (np.arcsinh(significance / 2) - 1.7)))
+    with thread_pool(2) as pool:
+        tiled = Network(model).probability(significance, pool)
+    np.testing.assert_allclose(tiled, expected.reshape(301, 2, 555, 2).mean(axis=(1, 3)), atol=1e-4)
+
+
+def test_network_that_breaks_the_contract_is_refused(tmp_path, frame):
+    (tmp_path / "text.onnx").write_text("hello")
+    for model, words in [
+        (tmp_path / "text.onnx", "not an ONNX model"),
+        (own_model(tmp_path / "colour.onnx", shape=(1, 3, 256, 256)), r"expected one float32 input"),
+        (own_model(tmp_path / "logits.onnx", "Identity"), "expected probabilities"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            find_trails(frame, model=model)
+    with pytest.raises(FileNotFoundError):
+        find_trails(frame, model=tmp_path / "absent.onnx")
+
+
+def test_paper_preset_has_the_papers_size():
+    pytest.importorskip("torch")
+    from trailmask.training._unet import PRESETS, UNet
+
+    assert sum(weights.numel() for weights in UNet(PRESETS["paper"]).parameters()) == pytest.approx(
+        2.1e6, rel=0.03
+    )
+
+
+@pytest.mark.parametrize("start", [["--fine-tune"], []])
+def test_training_writes_networks_that_load(labelled, tmp_path, start, capsys):
+    pytest.importorskip("torch")
+    from trailmask.detect._network import model_files
+
+    brief = ["--steps", "4", "--scenes", "6", "--verifier-steps", "2", "--threads", "1", "--hold-out", "two"]
+    command = ["train", str(labelled), "-o", str(tmp_path / "model"), *brief, *start]
+    assert main(command) == 0
+    assert "2 real frames to train on" in capsys.readouterr().out
+    assert all(
+        new.read_bytes() != old.read_bytes()
+        for new, old in zip(model_files(tmp_path / "model"), model_files(None))
+    )
+    data = sky(seed=5)
+    add_trail(data, LINE, 10 * NOISE)
+    trails = find_trails(data, model=tmp_path / "model")
+    assert not start or covered(trails.to_mask(), LINE) == 1
+    assert main(command) == 1

@@ -1,0 +1,129 @@
+"""Each fast routine against a slow, obvious version."""
+
+import numpy as np
+import pytest
+from astropy.stats import mad_std
+from scipy import integrate, ndimage
+
+from trailmask import Trail
+from trailmask.detect._views import _trimmed_mean
+from trailmask.imaging._background import BinnedImage, Pyramid
+from trailmask.imaging._curves import fit_curve
+from trailmask.imaging._geometry import band_around, resample_line
+from trailmask.imaging._profiles import MoffatProfile
+from trailmask.imaging._radon import line_sums
+from trailmask.imaging._statistics import nanmedian, nanquantiles
+from trailmask.imaging._strips import extract_strip
+from trailmask.simulate import add_trail
+from trailmask.stacking._clip import SigmaClip
+
+
+def distance_to(points, shape):
+    pixels = np.indices(shape)[::-1].reshape(2, -1).T
+    return np.linalg.norm(pixels[:, None] - resample_line(points, 0.05), axis=2).min(axis=1).reshape(shape)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_mask_is_every_pixel_within_half_a_width(seed):
+    rng = np.random.default_rng(seed)
+    angles = rng.uniform(0, 6.3) + np.linspace(0, rng.uniform(0.2, 1.5), rng.integers(2, 7))
+    points = 30 + 22 * np.column_stack([np.cos(angles), np.sin(angles)])
+    distance, mask = distance_to(points, (60, 64)), Trail(points, 7, (60, 64)).to_mask()
+    assert mask[distance < 3.45].all()
+    assert not mask[distance > 3.7].any()
+    band = band_around(points, 5, (60, 64))
+    assert len(set(zip(band.rows, band.columns))) == len(band.rows)
+
+
+def digital_line(n, drift):
+    if n == 1:
+        return np.zeros(1, int)
+    half = digital_line(n // 2, drift // 2)
+    return np.concatenate([half, half + (drift + 1) // 2])
+
+
+@pytest.mark.parametrize("shape", [(16, 11), (13, 20)])
+def test_radon_sums_match_a_plain_loop(shape):
+    image = np.random.default_rng(0).integers(-9, 9, shape).astype(np.int16)
+    padded = np.pad(image, ((0, 16), (16, 16)))
+    for sums in line_sums(image):
+        n = sums.shape[1]
+        for block, drift, start in np.ndindex(sums.shape):
+            line = digital_line(n, drift)
+            assert np.abs(line - np.linspace(0, drift, n)).max() < 1
+            assert sums[block, drift, start] == padded[block * n + np.arange(n), 16 + start - n + line].sum()
+    assert n == 16
+
+
+def test_strip_matches_scipy_interpolation():
+    image = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(50, 60)), 2).astype("f4")
+    along, across = np.arange(30.0), np.arange(-4.0, 5)
+    strip = extract_strip(image, np.array([[10.0, 10], [50, 40]]), along, across)
+    x, y = 10 + 0.8 * along[:, None] - 0.6 * across, 10 + 0.6 * along[:, None] + 0.8 * across
+    np.testing.assert_allclose(strip, ndimage.map_coordinates(image, [y, x], order=1), atol=3e-3)
+
+
+def test_strip_is_nan_beyond_the_outermost_pixel_centres():
+    along, across = np.arange(-30.0, 90), np.arange(-9.0, 10)
+    strip = extract_strip(np.ones((50, 60), "f4"), np.array([[10.0, 10], [50, 40]]), along, across)
+    x, y = 10 + 0.8 * along[:, None] - 0.6 * across, 10 + 0.6 * along[:, None] + 0.8 * across
+    beyond = np.maximum(abs(x - 29.5) - 29.5, abs(y - 24.5) - 24.5)
+    assert np.isnan(strip[beyond > 0.05]).all()
+    np.testing.assert_allclose(strip[beyond < -0.05], 1)
+
+
+def test_trimmed_mean_of_three_matches_sorting():
+    cells = np.random.default_rng(0).normal(size=(20, 3, 30)).astype("f4")
+    cells[cells > 0.5] = np.nan
+    expected = nanquantiles(cells.swapaxes(1, 2), np.linspace(0.1, 0.8, 8)).mean(axis=-1)
+    np.testing.assert_allclose(_trimmed_mean(cells), expected, atol=1e-6)
+
+
+def test_binning_is_the_mean_of_good_pixels():
+    grey = np.random.default_rng(0).normal(size=(201, 91)).astype("f4")
+    grey[150, 7] = np.nan
+    expected = np.nanmean(grey[:200, :90].reshape(100, 2, 45, 2), axis=(1, 3))
+    np.testing.assert_allclose(Pyramid(grey)[2].pixels, expected, atol=1e-6)
+
+
+def test_median_matches_numpy():
+    values = np.random.default_rng(0).normal(size=(20, 9))
+    values[::3, ::4] = np.nan
+    np.testing.assert_allclose(nanmedian(values), np.nanmedian(values, axis=1))
+    assert nanmedian(values.ravel()) == np.nanmedian(values)
+
+
+def test_floored_clip_matches_astropy():
+    cube = np.random.default_rng(0).standard_t(3, size=(7, 1, 40, 50))
+    cube[2, 0, ::3] = np.nan
+    deviation = np.maximum(mad_std(cube, axis=0, ignore_nan=True), 0.8)
+    expected = np.where(np.abs(cube - np.nanmedian(cube, axis=0)) > 3 * deviation, np.nan, cube)
+    SigmaClip(3, 3, "median", "mad_std", floored=True)(cube, np.full((7, 1, 1, 1), 0.8))
+    np.testing.assert_array_equal(cube, expected)
+
+
+def test_significance_has_unit_noise_on_a_gradient():
+    noise = np.random.default_rng(0).normal(0, 7, (300, 400))
+    significance = BinnedImage((noise + np.linspace(0, 300, 400)).astype("f4"), 1).snr_image[:, :380]
+    assert significance.std() == pytest.approx(1, abs=0.08)
+    assert abs(significance.mean()) < 0.15
+
+
+def test_curve_bends_only_where_the_points_do():
+    x = np.linspace(0, 100, 30)
+    noise = np.random.default_rng(0).normal(0, 0.1, 30)
+    for y, orders in [(0.5 * x, 2), (0.002 * (x - 50) ** 2, 3)]:
+        assert (
+            len(fit_curve(np.column_stack([x, y + noise]), np.full(30, 100.0), 5, penalty=12).coefficients)
+            == orders
+        )
+
+
+def test_drawn_trail_has_the_flux_and_width_asked_for():
+    image = np.zeros((200, 200))
+    add_trail(image, [(-50, 100), (250, 100)], 5, fwhm=4, power=3)
+    assert image[[98, 100, 102], 50] == pytest.approx([2.5, 5, 2.5])
+    area = integrate.quad(lambda x: (1 + x * x * (2 ** (1 / 3) - 1) / 4) ** -3, -np.inf, np.inf)[0]
+    assert image.sum() == pytest.approx(5 * 200 * area, rel=1e-3)
+    section = MoffatProfile(4, 3, flat_fraction=0.5)
+    assert section(section.half_width(np.array([0.5, 0.01]))) == pytest.approx([0.5, 0.01])

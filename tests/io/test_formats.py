@@ -1,0 +1,136 @@
+import json
+import struct
+import sys
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from astropy.io import fits
+from PIL import Image
+from xisf import XISF
+
+import trailmask
+from helpers import LINE, covered, sky
+from trailmask.cli import main
+
+
+def write_dng(path, data):
+    tags = [
+        (50706, "B", 4, (1, 4, 0, 0)),  # DNGVersion
+        (50708, "s", 0, "test camera"),
+        (33421, "H", 2, (2, 2)),  # the mosaic's size and colours
+        (33422, "B", 4, (1, 0, 2, 1)),
+        (33434, "2I", 1, (30, 1)),  # ExposureTime
+    ]
+    tifffile.imwrite(path, data, photometric="cfa", extratags=[(*tag, True) for tag in tags], subfiletype=0)
+
+
+def write_xisf(path, data):
+    keywords = {"EXPTIME": [{"value": "30.", "comment": ""}], "OBJECT": [{"value": "M 31", "comment": ""}]}
+    XISF.write(str(path), np.atleast_3d(data), image_metadata={"FITSKeywords": keywords}, codec="zlib")
+
+
+WRITERS = {
+    "grey.tif": tifffile.imwrite,
+    "colour.TIFF": lambda path, data: tifffile.imwrite(path, data, compression="lzw"),
+    "grey.png": lambda path, data: cv2.imwrite(str(path), data),
+    "colour.png": lambda path, data: cv2.imwrite(str(path), data[..., ::-1]),
+    "grey.xisf": write_xisf,
+    "colour.xisf": write_xisf,
+    "grey.dng": write_dng,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_each_format_keeps_its_pixels_and_gets_a_mask_file(tmp_path, frame, name):
+    data = frame.clip(0, 65535).astype("u2")
+    data = np.stack([data, data // 2, data // 3], axis=2) if "colour" in name else data
+    path = tmp_path / "night" / name
+    path.parent.mkdir()
+    WRITERS[name](path, data)
+    ccd = trailmask.read(path)
+    np.testing.assert_array_equal(ccd.data, data if data.ndim == 2 else np.moveaxis(data, 2, 0))
+    assert ccd.meta.get("EXPTIME") == (30 if name.endswith(("xisf", "dng")) else None)
+    assert ccd.meta.get("BAYERPAT") == ("GRBG" if name.endswith("dng") else None)
+    assert main(["mask", str(path), "-o", str(tmp_path / "masked")]) == 0
+    for way in (path, tmp_path / "masked" / f"{name}.mask.fits"):
+        masked = trailmask.read(way)
+        assert (masked.mask == trailmask.find_trails(data).to_mask()).all()
+        assert masked.meta["NTRAILS"] == 1
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(ValueError, match="can't be read"):
+        trailmask.read(path)
+
+
+def test_jpeg_whole_and_cut(tmp_path, frame):
+    path = tmp_path / "a.jpg"
+    Image.fromarray((frame - 950).clip(0, 255).astype("u1")).save(path, quality=90)
+    assert covered(trailmask.mask_trails(trailmask.read(path)).mask, LINE) == 1
+    path.write_bytes(path.read_bytes()[:20_000])
+    with pytest.raises(ValueError, match="truncated"):
+        trailmask.read(path)
+
+
+def test_huge_declared_size_is_refused(tmp_path):
+    header = fits.PrimaryHDU(np.zeros((2, 2), "i2")).header
+    header.update(NAXIS1=200_000, NAXIS2=200_000)
+    (tmp_path / "a.fits").write_text(header.tostring())
+    cv2.imwrite(str(tmp_path / "a.png"), np.zeros((2, 2), "u1"))
+    png = bytearray((tmp_path / "a.png").read_bytes())
+    png[16:24] = struct.pack(">II", 200_000, 200_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (tmp_path / "a.png").write_bytes(png)
+    for name in ("a.fits", "a.png"):
+        with pytest.raises(ValueError, match=r"200000.*32766"):
+            trailmask.read(tmp_path / name)
+
+
+def test_missing_extra_is_named(tmp_path, monkeypatch):
+    write_xisf(tmp_path / "a.xisf", sky().astype("f4"))
+    monkeypatch.setitem(sys.modules, "xisf", None)
+    with pytest.raises(ModuleNotFoundError, match="xisf, from trailmask's 'all' extra"):
+        trailmask.read(tmp_path / "a.xisf")
+
+
+def test_sloppy_header_is_mended_for_reading_and_copied_as_it_is(tmp_path, frame):
+    fits.writeto(tmp_path / "a.fits", frame, fits.Header({"A": 1, "B": 2, "C": 3, "EXPTIME": 30}))
+    content = bytearray((tmp_path / "a.fits").read_bytes())
+    for key, card in {
+        b"A": b"OBSERVER= 'Ren\xe9'",
+        b"B": b"focus   = 1,5 mm",
+        b"C": b"OBJECT  = 'M 31",
+    }.items():
+        start = content.index(key + b"       =")
+        content[start : start + 80] = card.ljust(80)
+    (tmp_path / "a.fits").write_bytes(content)
+    assert main(["mask", str(tmp_path / "a.fits"), "--in-place", "--export", "zero"]) == 0
+    assert (tmp_path / "a.fits").read_bytes().startswith(content)
+    ccd = trailmask.read(tmp_path / "a.fits")
+    ccd.write(tmp_path / "b.fits")
+    assert ccd.meta["EXPTIME"] == 30
+
+
+def test_mask_file_of_another_frame_is_not_used(tmp_path, frame):
+    path = tmp_path / "a.fits"
+    fits.writeto(path, frame)
+    assert main(["mask", str(tmp_path), "--in-place", "--masks-only"]) == 0
+    assert (tmp_path / "a.fits.mask.fits").stat().st_size < 60_000
+    assert covered(trailmask.read(path).mask, LINE) == 1
+    fits.writeto(path, sky(), overwrite=True)
+    with pytest.warns(UserWarning, match="another version"):
+        assert trailmask.read(path).mask is None
+    with pytest.raises(ValueError, match="has changed"):
+        trailmask.read(tmp_path / "a.fits.mask.fits")
+
+
+def test_every_real_frame_opens_as_its_library_gives_it(real_frames):
+    for entry in json.loads((real_frames / "manifest.json").read_text()):
+        path = real_frames / entry["file"]
+        data = trailmask.read(path).data
+        if path.suffix in (".png", ".jpg", ".tiff"):
+            with Image.open(path) as picture:
+                expected = np.atleast_3d(picture.convert("RGB") if picture.mode in ("P", "LA") else picture)
+            np.testing.assert_array_equal(data, np.moveaxis(expected[..., :3], 2, 0).squeeze())
+        assert list(data.shape[-2:]) == entry["shape"][-2:]

@@ -1,0 +1,173 @@
+import numpy as np
+import pytest
+from astropy.nddata import CCDData, NDData, StdDevUncertainty, VarianceUncertainty
+from astropy.table import Table
+from astropy.utils.exceptions import AstropyUserWarning
+from photutils import aperture
+from photutils.background import Background2D
+from photutils.detection import DAOStarFinder
+from photutils.psf import CircularGaussianPRF, PSFPhotometry
+from photutils.segmentation import detect_sources
+
+import trailmask
+from helpers import LINE, NOISE, covered, sky, with_trails
+from trailmask import aperture_photometry, mask_trails, run_masked, subtract_trails
+from trailmask.simulate import add_trail
+
+RADIUS = 6
+FLUX = 100 * NOISE * np.sqrt(np.pi) * RADIUS  # S/N 100 in the aperture
+
+
+def on_line(x, offset=0):
+    return np.column_stack([x, 100 + np.asarray(x) * 280 / 511 + offset])
+
+
+def with_stars(data, positions, flux=FLUX):
+    y, x = np.indices(data.shape)
+    for x0, y0 in positions:
+        near = np.s_[max(0, int(y0) - 12) : int(y0) + 13, max(0, int(x0) - 12) : int(x0) + 13]
+        data[near] += CircularGaussianPRF(flux=flux, x_0=x0, y_0=y0, fwhm=3.5)(x[near], y[near])
+    return data
+
+
+def empty(seed=0):
+    return sky(stars=0, seed=seed) - 1000
+
+
+@pytest.fixture
+def ccd():
+    """Stars on the trail, beside it and far from it."""
+    data = with_stars(empty(), [(200, 210), (300, 280), (100, 400)])
+    add_trail(data, LINE, 20 * NOISE)
+    return CCDData(data, unit="adu", uncertainty=VarianceUncertainty(np.full(data.shape, NOISE**2.0)))
+
+
+@pytest.mark.parametrize("prepare", [lambda ccd: ccd, mask_trails])
+def test_star_under_a_trail_is_flagged_and_the_others_are_right(ccd, prepare):
+    circles = aperture.CircularAperture([(200, 210), (300, 280), (100, 400), (-50, 0)], RADIUS)
+    with pytest.warns(AstropyUserWarning, match="1 of 4 sources"):
+        table = aperture_photometry(prepare(ccd), circles)
+    assert list(table["trail"]) == [True, False, False, False]
+    assert table["masked_fraction"][0] > 0.8
+    assert list(table["masked_fraction"][1:3]) == [0, 0]
+    assert table["aperture_sum"][1:3].to_value("adu") == pytest.approx(FLUX, rel=0.03)
+    assert table["aperture_sum_err"][2].value == pytest.approx(FLUX / 100, rel=0.01)
+    plain = aperture.aperture_photometry(ccd.data, circles)
+    assert table["aperture_sum"][2].value == pytest.approx(plain["aperture_sum"][2])
+
+
+def test_trail_across_an_annulus_leaves_the_flux_unbiased(ccd):
+    ccd.data += 100
+    shapes = [aperture.CircularAperture((300, 280), RADIUS), aperture.CircularAnnulus((300, 280), 10, 25)]
+    (row,) = aperture_photometry(ccd, shapes)
+    assert (row["trail"], row["trail_0"], row["trail_1"]) == (False, False, True)
+    flux = row["aperture_sum_0"] - row["aperture_sum_1"] / row["unmasked_area_1"] * row["unmasked_area_0"]
+    assert flux.value == pytest.approx(FLUX, rel=0.03)
+
+
+def test_integer_mask_extra_mask_and_sky_apertures(ccd, wcs):
+    data = mask_trails(NDData(ccd.data, mask=np.zeros(ccd.shape, "i2"), wcs=wcs))
+    extra = np.zeros(ccd.shape, bool)
+    extra[400:] = True
+    (row,) = aperture_photometry(
+        data, aperture.CircularAperture((100, 399.5), RADIUS).to_sky(wcs), mask=extra
+    )
+    assert (row["masked_fraction"], row["trail"]) == (pytest.approx(0.5), False)
+
+
+def test_background_and_detection_get_the_mask(ccd):
+    add_trail(ccd.data, [(0, 500), (511, 300)], 300 * NOISE, fwhm=6)
+    ccd = mask_trails(ccd)
+    assert np.abs(run_masked(Background2D, ccd, 64).background).max() < 1.5
+    assert len(run_masked(detect_sources, ccd, 2 * NOISE, 6).labels) == 2
+    found = run_masked(DAOStarFinder(6 * NOISE, 3.5), ccd)
+    assert len(found) == 2
+    assert not found["trail"].any()
+
+
+def test_psf_photometry_measures_around_crossing_trails():
+    places = np.array([(100, 400), (256, 250), (60, 208), (400, 300)], float)
+    data = with_stars(empty(), places)
+    for line in ([(0, 200), (511, 300)], [(0, 223), (511, 277)]):
+        add_trail(data, line, 30 * NOISE)
+    photometry = PSFPhotometry(CircularGaussianPRF(fwhm=3.5), 7, aperture_radius=5)
+    table = run_masked(photometry, data, init_params=Table({"x": places[:, 0], "y": places[:, 1]}))
+    assert list(table["trail"]) == [False, True, True, False]
+    assert list(table["flux_fit"][[0, 3]]) == pytest.approx([FLUX, FLUX], rel=0.03)
+
+
+@pytest.mark.parametrize("peak", [2, 30, 200])
+def test_stars_under_a_steady_trail_are_measured(peak):
+    errors, pulls = [], []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        places = on_line(np.arange(20, 470, 55) + rng.uniform(0, 35, 9), rng.uniform(-5, 5, 9))
+        clean = with_stars(empty(seed), places)
+        data = clean.copy()
+        add_trail(
+            data,
+            LINE,
+            peak * NOISE * (1 + 0.1 * np.sin(np.linspace(0, 4, 99))),
+            fwhm=3.5,
+            power=2.5 + seed / 2,
+        )
+        result = subtract_trails(
+            CCDData(data, unit="adu", uncertainty=StdDevUncertainty(np.full(data.shape, NOISE)))
+        )
+        table = aperture_photometry(result, aperture.CircularAperture(places, RADIUS))
+        assert table["trail"].all()
+        errors += list(table["aperture_sum"].value / FLUX - 1)
+        pulls += list((table["aperture_sum"].value - FLUX) / table["aperture_sum_err"].value)
+    assert np.median(np.abs(errors)) < 0.01
+    assert np.mean(pulls) == pytest.approx(0, abs=0.5)
+    assert np.std(pulls) == pytest.approx(1, abs=0.25)
+
+
+def test_subtraction_flags_what_it_alters_and_keeps_bad_pixels_masked(ccd, tmp_path):
+    ccd.mask = np.zeros(ccd.shape, bool)
+    ccd.mask[:, 40] = True
+    mask_trails(ccd).write(tmp_path / "masked.fits")
+    for source in (ccd, mask_trails(ccd), trailmask.read(tmp_path / "masked.fits")):
+        result = subtract_trails(source)
+        flagged = result.flags == 1024
+        assert covered(flagged, LINE) == 1
+        np.testing.assert_array_equal(result.mask, ccd.mask)
+        np.testing.assert_array_equal(result.data[~flagged], ccd.data[~flagged])
+        np.testing.assert_allclose(result.uncertainty.array[~flagged], NOISE**2)
+        assert (result.uncertainty.array[flagged] > NOISE**2).all()
+        assert result.meta["NTRAILS"] == 1
+    np.testing.assert_array_equal(subtract_trails(result).data, result.data)
+    np.testing.assert_array_equal(mask_trails(result).mask, result.mask)
+
+
+@pytest.mark.parametrize(
+    "colour",
+    [
+        lambda light: light,
+        lambda light: np.stack([light, light / 2, light / 5]),
+        lambda light: light * np.tile([[0.5, 1], [1, 0.3]], (256, 256)),
+    ],
+)
+def test_nothing_is_left_of_crossing_trails_in_any_colour(colour):
+    light = np.full((512, 512), 1000.0)
+    add_trail(light, LINE, 40 * NOISE)
+    add_trail(light, [(300, 0), (200, 400)], 15 * NOISE, fwhm=5)
+    noise = np.random.default_rng(0).normal(0, NOISE, colour(light).shape)
+    result = subtract_trails((colour(light) + noise).astype("u2"))
+    left = (result.data - colour(np.full((512, 512), 1000.0)) - noise + 0.5)[
+        (result.flags != 0) & ~result.mask
+    ]
+    assert result.mask.sum() < 0.08 * (result.flags != 0).sum()
+    assert left.std() < 0.25 * NOISE
+    assert abs(left.mean()) < 0.06 * NOISE
+    assert np.median(result.uncertainty.array) == pytest.approx(NOISE, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [np.minimum(with_trails(LINE, peak=900), 4000), with_trails(LINE, peak=30 * (np.arange(800) % 40 < 20))],
+)
+def test_saturated_and_flashing_trails_stay_masked(data):
+    result = subtract_trails(data)
+    np.testing.assert_array_equal(result.data, data)
+    assert covered(result.mask, LINE) > 0.95

@@ -1,0 +1,132 @@
+"""One detected trail."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from trailmask.imaging import band_around, distances_to_edge, line_length, points_at
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trail:
+    """A trail in one frame.
+
+    Brightnesses are in the frame's own unit, and for a colour frame are the mean of its planes.
+    To make a trail of your own, give the first three arguments.
+
+    Parameters
+    ----------
+    points : array_like
+        The centre line, as N × 2 positions (x, y) that count from 0.
+    widths : float or array_like
+        The mask's full width in pixels: one value, or values evenly spaced from end to end.
+    shape : tuple of int
+        The frame's rows and columns.
+    fwhm : float
+        The full width of the light at half its peak, in pixels.
+    snr : float
+        The signal-to-noise ratio of the whole trail.
+    score : float
+        The verifier's probability that this is a trail.
+    probabilities : dict
+        The probability of each kind: ``"satellite"``, ``"meteor"`` and ``"aircraft"``.
+    brightness : `~numpy.ndarray`
+        The flux per pixel of length, in equal steps from the first point to the last.
+    flux_err : float
+        The standard error of `flux`.
+    surface_brightness, surface_brightness_err : float
+        The typical value of a pixel on the centre line, above the sky, and its standard error.
+    width_capped : bool
+        Whether the mask stops at its limit of 16 FWHM although the light goes further.
+    """
+
+    points: np.ndarray
+    widths: np.ndarray
+    shape: tuple[int, int]
+    fwhm: float = np.nan
+    snr: float = np.nan
+    score: float = np.nan
+    probabilities: dict[str, float] = field(default_factory=dict)
+    brightness: np.ndarray = field(default_factory=lambda: np.full(1, np.nan))
+    flux_err: float = np.nan
+    surface_brightness: float = np.nan
+    surface_brightness_err: float = np.nan
+    width_capped: bool = False
+
+    def __post_init__(self) -> None:
+        points, widths = np.array(self.points, float), np.array(self.widths, float, ndmin=1)
+        if (
+            points.ndim != 2
+            or points.shape[1] != 2
+            or not np.isfinite(points).all()
+            or not line_length(points)
+        ):
+            raise ValueError(f"A trail needs two or more different, finite (x, y) points; got {points}.")
+        if not (np.isfinite(widths) & (widths > 0)).all():
+            raise ValueError(f"A trail's widths must be positive; got {widths}.")
+        object.__setattr__(self, "points", points)
+        object.__setattr__(self, "widths", widths)
+        object.__setattr__(self, "shape", tuple(self.shape))
+
+    @property
+    def kind(self) -> str:
+        """The likeliest of ``"satellite"``, ``"meteor"`` and ``"aircraft"``; ``"unknown"`` if not judged."""
+        return max(self.probabilities, key=self.probabilities.__getitem__, default="unknown")
+
+    @cached_property
+    def width(self) -> float:
+        """The mask's typical full width, in pixels."""
+        return float(np.median(self.widths))
+
+    @property
+    def length(self) -> float:
+        """The length of the centre line, in pixels."""
+        return line_length(self.points)
+
+    @property
+    def angle(self) -> float:
+        """The direction from end to end, in degrees from the x axis towards the y axis (0 to 180)."""
+        dx, dy = self.points[-1] - self.points[0]
+        return float(np.degrees(np.arctan2(dy, dx)) % 180)
+
+    @property
+    def flux(self) -> float:
+        """The sum of the trail's light inside the frame."""
+        return float(self.brightness.mean() * self.length)
+
+    def to_mask(self) -> np.ndarray:
+        """Return a 2-D boolean array that is `True` on this trail."""
+        mask = np.zeros(self.shape, bool)
+        rows, columns, _ = self.mask_pixels()
+        mask[rows, columns] = True
+        return mask
+
+    def mask_pixels(self, margin: float = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows and columns within `margin` of the mask, and how far outside it each lies."""
+        reach, length = self.widths.max() / 2 + margin, self.length
+        points, at_edge = self.extend_to_edges(reach)
+        band = band_around(points, reach, self.shape)
+        along = band.along - at_edge[0]
+        overshoot = np.maximum(0, np.maximum(-band.along, along - length - at_edge[1]))
+        places = (np.arange(len(self.widths)) + 0.5) * length / len(self.widths)
+        radii = np.interp(along, places, self.widths / 2) if np.ptp(self.widths) else self.widths[0] / 2
+        outside = np.sqrt(band.across**2 + overshoot**2) - radii
+        near = outside <= margin
+        return band.rows[near], band.columns[near], outside[near]
+
+    def extend_to_edges(self, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        """The centre line, carried on past the frame's edges, and the length added at each end.
+
+        A trail that leaves the frame at a slant still lights it after its centre has gone.
+        """
+        ends, points = self.points[[0, -1]], self.points.copy()
+        added = (distances_to_edge(ends, self.shape) < 0.5) * 20 * reach
+        points[[0, -1]] = points_at(self.points, np.array([-added[0], self.length + added[1]]))
+        return points, added
+
+    def __repr__(self) -> str:
+        ends = " to ".join(f"({x:.0f}, {y:.0f})" for x, y in self.points[[0, -1]])
+        return f"<Trail: {self.kind} from {ends}, {self.width:.1f} px wide, S/N {self.snr:.0f}>"

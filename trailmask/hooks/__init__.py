@@ -1,1 +1,0 @@
-"""Stand-ins for ccdproc and photutils functions. Importing them patches nothing."""

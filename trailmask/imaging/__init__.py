@@ -1,0 +1,64 @@
+"""Image processing on plain arrays: lines, strips, backgrounds, profiles and robust statistics."""
+
+from trailmask.imaging._background import BOX_SIZE, MIN_SIDE, BinnedImage, Pyramid
+from trailmask.imaging._cube import Statistic, count_valid, cube_statistic
+from trailmask.imaging._curves import Curve, fit_curve
+from trailmask.imaging._debayer import debayer
+from trailmask.imaging._geometry import (
+    Band,
+    band_around,
+    distances_to,
+    distances_to_each,
+    distances_to_edge,
+    fraction_near,
+    is_inside,
+    line_length,
+    line_normals,
+    points_at,
+    resample_line,
+    sample_line,
+    stable_floor,
+)
+from trailmask.imaging._profiles import MoffatProfile, draw_trail
+from trailmask.imaging._radon import line_sums
+from trailmask.imaging._statistics import nan_to_zero, nanmedian, nanquantiles, robust_std, weighted_median
+from trailmask.imaging._strips import MAX_SIDE, bin_strip, extract_strip, ridge_kernel, strip_offsets
+
+__all__ = [
+    "BOX_SIZE",
+    "MAX_SIDE",
+    "MIN_SIDE",
+    "Band",
+    "BinnedImage",
+    "Curve",
+    "MoffatProfile",
+    "Pyramid",
+    "Statistic",
+    "band_around",
+    "bin_strip",
+    "count_valid",
+    "cube_statistic",
+    "debayer",
+    "distances_to",
+    "distances_to_each",
+    "distances_to_edge",
+    "draw_trail",
+    "extract_strip",
+    "fit_curve",
+    "fraction_near",
+    "is_inside",
+    "line_length",
+    "line_normals",
+    "line_sums",
+    "nan_to_zero",
+    "nanmedian",
+    "nanquantiles",
+    "points_at",
+    "resample_line",
+    "ridge_kernel",
+    "robust_std",
+    "sample_line",
+    "stable_floor",
+    "strip_offsets",
+    "weighted_median",
+]
