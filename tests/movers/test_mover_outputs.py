@@ -150,7 +150,7 @@ def test_the_command_names_a_bad_file_and_reports_an_empty_field(capsys):
 
 def test_retraining_gives_networks_that_still_find_the_movers(monkeypatch):
     pytest.importorskip("torch")
-    from trailmask.training import _mover_run
+    from trailmask.training.movers import _run as _mover_run
 
     monkeypatch.setattr(_mover_run, "SEARCHES", 6)
     write_night(Path("lights"), 0, [(120, 100, 0, 30, 900)])

@@ -20,16 +20,11 @@ from trailmask.core import (
     on_every_plane,
     unusable_pixels,
 )
-from trailmask.io import MASK_SUFFIX, ORIGIN_CARD, bare_name, is_fits, write_regions
+from trailmask.io import MASK_SUFFIX, ORIGIN_CARD, bare_name, is_fits
 from trailmask.masking import fill_with_sky, subtract_trails
 from trailmask.utils import atomic_path
 
 BAD_FLAG = 1
-
-
-def region_path(path: Path, index: int, indices: list[int]) -> Path:
-    name = path.name.removesuffix(MASK_SUFFIX)
-    return path.with_name(f"{name}.reg" if len(indices) == 1 else f"{name}.{index}.reg")
 
 
 def export_path(output: Path, kind: str, image: int | None = None) -> Path:
@@ -45,7 +40,7 @@ def export_path(output: Path, kind: str, image: int | None = None) -> Path:
 
 
 def export_paths(output: Path, kinds: Iterable[str]) -> list[Path]:
-    return [region_path(output, 0, [0]) if kind == "regions" else export_path(output, kind) for kind in kinds]
+    return [export_path(output, kind) for kind in kinds if kind != "regions"]
 
 
 class Exports:
@@ -55,13 +50,8 @@ class Exports:
         self._origin, self._bit = origin, options.bit or DEFAULT_BIT
         self._images: dict[Path, list[Any]] = defaultdict(list)
         self.wanted: dict[tuple[str, int], Path] = {}
-        for kind in options.exports:
+        for kind in set(options.exports) - {"regions"}:
             for index in indices:
-                if kind == "regions":
-                    # A region file that exists may hold somebody's corrections.
-                    if not (path := region_path(output, index, indices)).exists():
-                        self.wanted[kind, index] = path
-                    continue
                 path = export_path(output, kind, index if len(indices) > 1 else None)
                 if options.overwrite or not path.exists():
                     self.wanted[kind, index] = path
@@ -74,9 +64,7 @@ class Exports:
         wanted = {kind: path for (kind, image), path in self.wanted.items() if image == index}
         mask = trails.to_mask() if wanted else np.empty(0)
         for kind, path in wanted.items():
-            if kind == "regions":
-                write_regions(trails, path)
-            elif kind == "png":
+            if kind == "png":
                 _write_png(mask, self._origin, path)
             else:
                 header = ccd.meta.copy()

@@ -11,14 +11,15 @@ import numpy as np
 from astropy.io import fits
 
 from trailmask import __version__
+from trailmask.batch._corrections import region_path
 from trailmask.batch._cutouts import cutouts_of
-from trailmask.batch._exports import Exports, region_path
+from trailmask.batch._exports import Exports
 from trailmask.batch._options import FileResult, Options
+from trailmask.batch._write import Extensions, serialise_hdu, write_copy, write_mask_file
 from trailmask.core import FlaggedCCDData, Trails, check_bit, is_bitmask
 from trailmask.detect import model_files
 from trailmask.io import (
     ORIGIN_CARD,
-    Extensions,
     FrameFile,
     bare_name,
     decoding,
@@ -33,12 +34,10 @@ from trailmask.io import (
     read_image,
     science_indices,
     select_hdus,
-    serialise_hdu,
     table_to_trails,
     take_wcs,
     users_plane,
-    write_copy,
-    write_mask_file,
+    write_regions,
 )
 from trailmask.masking import find_trails, read_regions
 
@@ -83,12 +82,17 @@ def mask_file(source: Path, output: Path, options: Options) -> FileResult:
         result = FileResult(source, output, "kept" if earlier else "written", time=get_start_time(header))
         exports, new = Exports(output, indices, origin, options), Extensions()
         for index in indices:
-            if earlier and not exports.wanted and not options.cutouts:
+            regions = region_path(output, index, indices)
+            # A region file that exists may hold somebody's corrections.
+            wants_regions = "regions" in options.exports and not regions.exists()
+            if earlier and not exports.wanted and not wants_regions and not options.cutouts:
                 trails = earlier[index]
             else:
                 ccd = read_image(frame.hdus, index, users_plane(frame.hdus, "MASK", index))
                 trails = earlier[index] if earlier else _search(ccd, corrections[index], options)
                 exports.add(frame.hdus[index], index, ccd, trails)
+                if wants_regions:
+                    write_regions(trails, regions, frame=ccd)
                 result.cutouts[index] = cutouts_of(ccd, trails) if options.cutouts else []
             mask = trails.to_mask()
             result.trails[index], result.masked[index] = trails, np.count_nonzero(mask) / mask.size

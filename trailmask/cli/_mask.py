@@ -28,7 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--corrections", choices=["seed", "replace"], help="use each frame's DS9 region file")
     add_detector_options(parser)
-    parser.add_argument("--provider", metavar="NAME", help="of onnxruntime, such as cuda (default: cpu)")
 
     output = parser.add_argument_group("output")
     where = output.add_mutually_exclusive_group()

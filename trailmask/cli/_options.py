@@ -10,6 +10,7 @@ from typing import Any
 
 def add_detector_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, help="an ONNX file, or a folder from 'trailmask train'")
+    parser.add_argument("--provider", metavar="NAME", help="of onnxruntime, such as cuda (default: cpu)")
     add_threads(parser)
 
 

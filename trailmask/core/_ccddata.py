@@ -11,7 +11,7 @@ from astropy.nddata import CCDData
 
 from trailmask.core._bits import BIT_CARD, bad_pixels, is_bitmask, recorded_bit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PLANES = {"premask": "PREMASK", "frame_count": "NFRAMES"}  # with the extension of each
 
 

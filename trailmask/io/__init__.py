@@ -1,21 +1,21 @@
 """Reading frames, and writing masks and regions."""
 
-from trailmask.io._extensions import make_extensions, table_to_trails, users_plane
-from trailmask.io._fits_file import decoding, open_fits
+from trailmask.io._extensions import OWN_NAMES, make_extensions, table_to_trails, users_plane
+from trailmask.io._fits_file import BLOCK, decoding, open_fits
 from trailmask.io._frame_file import DEFAULT_FOLDER, FrameFile, open_frame
-from trailmask.io._hdus import HduKey, science_indices, select_hdus
-from trailmask.io._header import (
+from trailmask.io._hdus import HduKey, companion, science_indices, select_hdus
+from trailmask.io._header import full_header
+from trailmask.io._keywords import (
     BAYER_CARDS,
     ORIGIN_CARD,
     STACK_CARD,
-    full_header,
     get_bayer_pattern,
     get_exposure,
+    get_filter,
+    get_number,
     get_start_time,
     is_calibration,
-    is_usable_wcs,
     overscan_mask,
-    take_wcs,
 )
 from trailmask.io._names import (
     MASK_SUFFIX,
@@ -30,24 +30,29 @@ from trailmask.io._names import (
 )
 from trailmask.io._read import read, read_image, read_trails
 from trailmask.io._regions import Drawing, read_drawing, regions_to_drawing, write_regions
-from trailmask.io._write import Extensions, serialise_hdu, write_ccd, write_copy, write_mask_file
+from trailmask.io._wcs import is_usable_wcs, take_wcs
+from trailmask.io._write import write_ccd
 
 __all__ = [
     "BAYER_CARDS",
+    "BLOCK",
     "DEFAULT_FOLDER",
     "MASK_SUFFIX",
     "ORIGIN_CARD",
+    "OWN_NAMES",
     "STACK_CARD",
     "Drawing",
-    "Extensions",
     "FrameFile",
     "HduKey",
     "bare_name",
+    "companion",
     "decoding",
     "expand_inputs",
     "full_header",
     "get_bayer_pattern",
     "get_exposure",
+    "get_filter",
+    "get_number",
     "get_start_time",
     "is_calibration",
     "is_fits",
@@ -68,12 +73,9 @@ __all__ = [
     "regions_to_drawing",
     "science_indices",
     "select_hdus",
-    "serialise_hdu",
     "table_to_trails",
     "take_wcs",
     "users_plane",
     "write_ccd",
-    "write_copy",
-    "write_mask_file",
     "write_regions",
 ]

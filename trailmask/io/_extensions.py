@@ -20,7 +20,7 @@ from trailmask.core import (
     on_every_plane,
 )
 from trailmask.io._hdus import companion, squeezed, version_of
-from trailmask.io._header import ORIGIN_CARD
+from trailmask.io._keywords import ORIGIN_CARD
 
 OWN_NAMES = ("TRAILMASK", "TRAILS", "PREMASK", "PREDQ")
 REWRITTEN_NAMES = ("MASK", "DQ", *OWN_NAMES)

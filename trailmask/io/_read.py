@@ -28,7 +28,9 @@ from trailmask.io._extensions import own_extension, stored_plane, table_to_trail
 from trailmask.io._fits_file import decoding
 from trailmask.io._frame_file import open_frame
 from trailmask.io._hdus import HduKey, companion, select_hdus, squeezed
-from trailmask.io._header import full_header, get_unit, take_wcs
+from trailmask.io._header import full_header
+from trailmask.io._keywords import get_unit
+from trailmask.io._wcs import take_wcs
 
 _UNCERTAINTIES = {kind.__name__: kind for kind in (nddata.VarianceUncertainty, nddata.InverseVariance)}
 

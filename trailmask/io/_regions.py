@@ -27,10 +27,11 @@ class Drawing:
     outlines: list[np.ndarray] = field(default_factory=list)
 
 
-def write_regions(trails: Trails, path: Path) -> None:
+def write_regions(trails: Trails, path: Path, *, frame: Any, comment: str = "") -> None:
+    """Write the trails of `frame`, with `comment` on the last line."""
     text = trails.to_regions().serialize(format="ds9", precision=2) or "# Region file format: DS9\nimage\n"
     with atomic_path(path) as temporary:
-        temporary.write_text(text, "utf-8")
+        temporary.write_text(f"{text}# {comment}\n" if comment else text, "utf-8")
 
 
 def read_drawing(path: Path, frame: Any) -> Drawing:

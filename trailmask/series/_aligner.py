@@ -14,7 +14,7 @@ from astropy.nddata import CCDData
 
 from trailmask.core import Trails, as_planes, grey_pixels
 from trailmask.imaging import Pyramid, debayer
-from trailmask.io import STACK_CARD, get_bayer_pattern, get_exposure, is_calibration
+from trailmask.io import STACK_CARD, get_bayer_pattern, get_exposure, get_filter, is_calibration
 from trailmask.masking import find_trails
 from trailmask.series._align import Alignment, StarField, align, find_star_field, unmoved
 from trailmask.series._compare import compare_frames, overlaps
@@ -147,8 +147,8 @@ class Aligner:
         colours = [(len(as_planes(one.data)), get_bayer_pattern(one.meta, 0) is None) for one in (ccd, first)]
         if ccd.unit != first.unit or colours[0] != colours[1]:
             raise ValueError("its unit or colour planes differ from the reference frame's")
-        if (own := _filter_of(ccd)) != _filter_of(first):
-            raise ValueError(f"its filter is {own!r}, and the reference frame's {_filter_of(first)!r}")
+        if (own := get_filter(ccd.meta)) != get_filter(first.meta):
+            raise ValueError(f"its filter is {own!r}, and the reference frame's {get_filter(first.meta)!r}")
         trails, stars = self._examined.pop(source) if source in self._examined else self._examine(ccd)
         as_it_lies = self.grey and not reference.matched and stars.shape == reference.stars.shape
         alignment = unmoved(stars.shape) if as_it_lies else align(stars, reference.stars)
@@ -174,10 +174,6 @@ class Aligner:
                 layer.set_trails(trails)
             compare_frames(layers, None, exposure_scales(frames))
         return [layer.trails for layer in layers if layer.trails is not None]
-
-
-def _filter_of(ccd: CCDData) -> str:
-    return str(ccd.meta.get("FILTER") or "").strip()
 
 
 def exposure_scales(frames: list[AlignedFrame]) -> np.ndarray:

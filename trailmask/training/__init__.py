@@ -1,7 +1,7 @@
 """Training of the networks: the only code that imports PyTorch."""
 
-from trailmask.training._mover_run import SERIES, STEPS, check_mover_output, retrain_movers, train_movers
-from trailmask.training._run import (
+from trailmask.training.movers import SERIES, STEPS, check_mover_output, retrain_movers, train_movers
+from trailmask.training.trails import (
     FINE_TUNING,
     FROM_NOTHING,
     check_output,

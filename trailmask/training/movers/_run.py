@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from trailmask.movers import CLASSIFIER, REGRESSOR, SearchSetup, mover_models
-from trailmask.training._mover_examples import Stamps, simulated_stamps, users_stamps
-from trailmask.training._mover_networks import train_classifier, train_regressor
+from trailmask.training.movers._examples import Stamps, simulated_stamps, users_stamps
+from trailmask.training.movers._networks import train_classifier, train_regressor
 from trailmask.utils import available_cores
 
 log = logging.getLogger("trailmask")

@@ -12,8 +12,8 @@ from torch import nn
 from torch.nn import functional
 
 from trailmask.movers import SIZE
-from trailmask.training._loop import DEVICE, export, optimise, restore, steps_done
-from trailmask.training._mover_examples import Stamps
+from trailmask.training.loop import DEVICE, export, optimise, restore, steps_done
+from trailmask.training.movers._examples import Stamps
 
 log = logging.getLogger("trailmask")
 

@@ -15,9 +15,9 @@ from torch.nn import functional
 from trailmask.core import Label, LabelledFrame
 from trailmask.detect import MIN_FWHM, STRIDE, line_snr, network_input
 from trailmask.imaging import BinnedImage, Pyramid, line_length
-from trailmask.training._loop import DEVICE, export, optimise, restore, steps_done
-from trailmask.training._scenes import SceneSource
-from trailmask.training._unet import PRESETS, UNet
+from trailmask.training.loop import DEVICE, export, optimise, restore, steps_done
+from trailmask.training.trails._scenes import SceneSource
+from trailmask.training.trails._unet import PRESETS, UNet
 from trailmask.utils import thread_pool
 
 SCENE = 512

@@ -11,9 +11,9 @@ from torch.nn import functional
 
 from trailmask.core import KINDS
 from trailmask.detect import ACROSS, ALONG, CHANNELS, NUMBERS, VIEWS
-from trailmask.training._candidates import FALSE, UNNAMED, VIEW_SCALE, Examples
-from trailmask.training._loop import DEVICE, export, optimise, restore, steps_done
-from trailmask.training._unet import convolution
+from trailmask.training.loop import DEVICE, export, optimise, restore, steps_done
+from trailmask.training.trails._candidates import FALSE, UNNAMED, VIEW_SCALE, Examples
+from trailmask.training.trails._unet import convolution
 
 BATCH = 64
 MEMBERS = 2

@@ -19,10 +19,10 @@ from trailmask.detect import model_files
 from trailmask.evaluation import lies_on
 from trailmask.imaging import is_inside, resample_line
 from trailmask.masking import find_trails
-from trailmask.training._candidates import Examples, collect_examples
-from trailmask.training._scenes import SceneSource
-from trailmask.training._segmenter import train_segmenter
-from trailmask.training._verifier import train_verifier
+from trailmask.training.trails._candidates import Examples, collect_examples
+from trailmask.training.trails._scenes import SceneSource
+from trailmask.training.trails._segmenter import train_segmenter
+from trailmask.training.trails._verifier import train_verifier
 from trailmask.utils import available_cores
 
 log = logging.getLogger("trailmask")

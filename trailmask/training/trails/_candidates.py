@@ -10,7 +10,7 @@ import numpy as np
 from trailmask.core import KINDS, Label, LabelledFrame
 from trailmask.detect import Candidate, CandidateSearch, Network, Viewer
 from trailmask.imaging import Pyramid, fraction_near, line_length
-from trailmask.training._scenes import SceneSource
+from trailmask.training.trails._scenes import SceneSource
 from trailmask.utils import thread_pool
 
 FALSE, UNNAMED = -1, len(KINDS)  # the other classes are indices of KINDS
