@@ -29,6 +29,7 @@ from trailmask.core._pixels import (
 from trailmask.core._plot import stretch_image
 from trailmask.core._trail import Trail
 from trailmask.core._trails import Trails, check_kinds
+from trailmask.core._types import FrameLike, HeaderLike
 
 __all__ = [
     "BIT_CARD",
@@ -39,6 +40,8 @@ __all__ = [
     "PLANES",
     "SUBTRACTED_CARD",
     "FlaggedCCDData",
+    "FrameLike",
+    "HeaderLike",
     "Label",
     "LabelledFrame",
     "Trail",
