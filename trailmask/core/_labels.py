@@ -24,7 +24,8 @@ class LabelledFrame:
     """A grey float32 frame with all of its trails.
 
     `ignore` holds lines that count neither as trail nor as sky. `hidden` marks pixels where something
-    stands in front of the sky.
+    stands in front of the sky.  holds the red, green and blue planes of a colour frame as a
+    (3, rows, columns) float32 array, whose mean is .
     """
 
     data: np.ndarray
@@ -33,6 +34,7 @@ class LabelledFrame:
     hidden: np.ndarray | None = None
     name: str = "simulated"
     setup: str = "simulated"
+    colour: np.ndarray | None = None
 
 
 def polygon_axis(polygon: np.ndarray) -> Label:
