@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from astropy.nddata import CCDData
 from trailmask.core import Trails, as_planes, grey_pixels
 from trailmask.imaging import Pyramid, debayer
 from trailmask.io import STACK_CARD, get_bayer_pattern, get_exposure, get_filter, is_calibration
-from trailmask.masking import find_trails
+from trailmask.masking import TrailFinder
 from trailmask.series._align import Alignment, StarField, align, find_star_field, unmoved
 from trailmask.series._compare import compare_frames, overlaps
 from trailmask.series._frames import needs_search, to_stack_frame
@@ -55,16 +55,23 @@ class Aligner:
     """`load` gives the calibrated frame of a source, which is a path or any other key.
 
     With `grey`, colours are averaged, and frames that have nothing to align by are taken as they lie.
+    `finder` makes every search. `threads`, if given, takes the place of the finder's own number.
     """
 
     load: Callable[[Any], CCDData]
     threads: int | None = None
     grey: bool = False
     progress: Callable[..., Iterable] = lambda items, **_: items
+    finder: TrailFinder = field(default_factory=TrailFinder, kw_only=True)
     report: Report = field(default_factory=Report)
     _examined: dict[Any, tuple[Trails | None, StarField]] = field(
         default_factory=dict
     )  # while choosing a reference
+
+    def __post_init__(self) -> None:
+        if self.threads is None:
+            self.threads = self.finder.threads
+        self.finder = replace(self.finder, threads=self.threads)
 
     def reference(self, sources: Sequence[Any]) -> Reference:
         """The first of a few frames that another aligns with, so that a bad one can't sink the rest."""
@@ -115,7 +122,7 @@ class Aligner:
             frame.layer.set_trails(frame.alignment.move(trails))
         compare_frames(
             [frame.layer for frame in frames],
-            partial(find_trails, threads=self.threads) if search else None,
+            self.finder.find if search else None,
             exposure_scales(frames),
             partial(self.progress, desc="Comparing", total=len(searched)),
         )
@@ -133,7 +140,7 @@ class Aligner:
         return None if is_calibration(ccd.meta) or STACK_CARD in ccd.meta else ccd
 
     def _examine(self, ccd: CCDData) -> tuple[Trails | None, StarField]:
-        trails = find_trails(ccd, threads=self.threads) if needs_search(ccd) else None
+        trails = self.finder.find(ccd) if needs_search(ccd) else None
         grey = grey_pixels(ccd.data, ccd.mask)
         if trails:
             grey[trails.to_mask()] = np.nan
