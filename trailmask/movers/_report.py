@@ -5,17 +5,18 @@ from __future__ import annotations
 import base64
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from astropy.table import Table
 from matplotlib.figure import Figure
 from PIL import Image
 
-from trailmask.movers._result import MoverSearch
+from trailmask.movers._efficiency import Efficiency
 from trailmask.utils import write_page
 
 _SHOWN = 129  # pixels
@@ -23,7 +24,22 @@ _INK = "#a4acb8"
 _STAGES = {"search": "#5cc8ff", "vetting": "#ffd23f"}
 
 
-def write_report(searches: list[MoverSearch], path: Path) -> None:
+class Night(Protocol):
+    """What the report shows of one night's search."""
+
+    @property
+    def movers(self) -> Table: ...
+    @property
+    def rejected(self) -> Table: ...
+    @property
+    def implants(self) -> Table | None: ...
+    @property
+    def efficiency(self) -> dict[str, Efficiency | None]: ...
+    @property
+    def stamps(self) -> np.ndarray: ...
+
+
+def write_report(searches: Sequence[Night], path: Path) -> None:
     figures = {
         "movers": sum(len(search.movers) for search in searches),
         "candidates rejected": sum(len(search.rejected) for search in searches),
@@ -33,7 +49,7 @@ def write_report(searches: list[MoverSearch], path: Path) -> None:
     write_page(path, "trailmask movers", {name: f"{count:,}" for name, count in figures.items()}, body)
 
 
-def _night(search: MoverSearch) -> Iterator[str]:
+def _night(search: Night) -> Iterator[str]:
     meta = search.movers.meta
     yield f"<h2>Movers{' at ' * bool(meta['epoch'])}{escape(meta['epoch'].replace('T', ' ')[:19])}</h2>"
     yield (
@@ -76,7 +92,7 @@ def _rounded(value: float, digits: int) -> str:
     return f"{float(f'{value:.{digits}g}'):,.10g}"
 
 
-def _depth(search: MoverSearch) -> Iterator[str]:
+def _depth(search: Night) -> Iterator[str]:
     assert search.implants is not None
     counted = search.implants[search.implants["counted"]]
     losses = Counter(str(stage) for stage in search.implants["lost_at"] if stage)
@@ -93,7 +109,7 @@ def _depth(search: MoverSearch) -> Iterator[str]:
         yield f'<img alt="efficiency against magnitude" src="{_address(_chart(search, counted), "png")}">'
 
 
-def _chart(search: MoverSearch, implants: Any) -> io.BytesIO:
+def _chart(search: Night, implants: Any) -> io.BytesIO:
     figure = Figure(figsize=(8, 3.4), layout="constrained")
     ax = figure.subplots()
     totals, edges = np.histogram(implants["magnitude"], 12)
