@@ -7,13 +7,18 @@ from scipy import integrate, ndimage
 
 from trailmask import Trail
 from trailmask.detect._views import _trimmed_mean
-from trailmask.imaging._background import BinnedImage, Pyramid
-from trailmask.imaging._curves import fit_curve
-from trailmask.imaging._geometry import band_around, resample_line
-from trailmask.imaging._profiles import MoffatProfile
-from trailmask.imaging._radon import line_sums
-from trailmask.imaging._statistics import nanmedian, nanquantiles
-from trailmask.imaging._strips import extract_strip
+from trailmask.imaging import (
+    BinnedImage,
+    MoffatProfile,
+    Pyramid,
+    band_around,
+    extract_strip,
+    fit_curve,
+    line_sums,
+    nanmedian,
+    nanquantiles,
+    resample_line,
+)
 from trailmask.simulate import add_trail
 from trailmask.stacking._clip import SigmaClip
 

@@ -1,12 +1,11 @@
 """Image processing on plain arrays: lines, strips, backgrounds, profiles and robust statistics."""
 
-from trailmask.imaging._background import BOX_SIZE, MIN_SIDE, BinnedImage, Pyramid
+from trailmask.imaging._background import BOX_SIZE, BinnedImage, interpolate_mesh
+from trailmask.imaging._band import Band, band_around
 from trailmask.imaging._cube import Statistic, count_valid, cube_statistic
 from trailmask.imaging._curves import Curve, fit_curve
 from trailmask.imaging._debayer import debayer
 from trailmask.imaging._geometry import (
-    Band,
-    band_around,
     distances_to,
     distances_to_each,
     distances_to_edge,
@@ -19,13 +18,22 @@ from trailmask.imaging._geometry import (
     sample_line,
     stable_floor,
 )
-from trailmask.imaging._profiles import MoffatProfile, draw_trail
+from trailmask.imaging._profiles import MoffatProfile, draw_trail, gaussian
+from trailmask.imaging._pyramid import MIN_SIDE, Pyramid
 from trailmask.imaging._radon import line_sums
-from trailmask.imaging._statistics import nan_to_zero, nanmedian, nanquantiles, robust_std, weighted_median
+from trailmask.imaging._statistics import (
+    MAD_TO_STD,
+    nan_to_zero,
+    nanmedian,
+    nanquantiles,
+    robust_std,
+    weighted_median,
+)
 from trailmask.imaging._strips import MAX_SIDE, bin_strip, extract_strip, ridge_kernel, strip_offsets
 
 __all__ = [
     "BOX_SIZE",
+    "MAD_TO_STD",
     "MAX_SIDE",
     "MIN_SIDE",
     "Band",
@@ -46,6 +54,8 @@ __all__ = [
     "extract_strip",
     "fit_curve",
     "fraction_near",
+    "gaussian",
+    "interpolate_mesh",
     "is_inside",
     "line_length",
     "line_normals",

@@ -1,145 +1,125 @@
-"""Centre lines and the pixels around them. A line is an N × 2 array of 0-based (x, y) points."""
+"""Centre lines, and distances to them. A line is an (N, 2) array of 0-based (x, y) points, in pixels."""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-_PROBES = np.linspace(0, 1, 64)
-
-
-class Band(NamedTuple):
-    """The pixels near a line, with their distances along it and (signed) across it."""
-
-    rows: np.ndarray
-    columns: np.ndarray
-    along: np.ndarray
-    across: np.ndarray
+_TINY_LENGTH = 1e-9  # pixels; keeps a segment of no length from dividing by zero
+_SAMPLE_FRACTIONS = np.linspace(0, 1, 64)  # enough to tell an overlap to within 2%
+_FLOOR_OFFSET = 0.013  # far above rounding error, and no round fraction that a length could land on
 
 
 def arc_lengths(points: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(np.hypot(*(points[1:] - points[:-1]).T))])
+    """Return the distance along a line to each of its N points, as (N,)."""
+    steps = points[1:] - points[:-1]
+    return np.concatenate([[0], np.cumsum(np.hypot(*steps.T))])
 
 
 def line_length(points: np.ndarray) -> float:
-    return math.dist(*points.tolist()) if len(points) == 2 else float(arc_lengths(points)[-1])
+    """Return the length of a line, in pixels."""
+    if len(points) == 2:
+        return math.dist(*points.tolist())
+    return float(arc_lengths(points)[-1])
 
 
 def points_at(points: np.ndarray, along: np.ndarray) -> np.ndarray:
-    """The positions at distances along a line, which goes straight on past its ends."""
+    """Return positions on a line, which goes straight on past its ends.
+
+    Parameters
+    ----------
+    points : (N, 2) `~numpy.ndarray`
+        The line.
+    along : (M,) `~numpy.ndarray`
+        Distances from its first point, in pixels.
+
+    Returns
+    -------
+    (M, 2) `~numpy.ndarray`
+    """
     if len(points) == 2:
-        direction = (points[1] - points[0]) / max(line_length(points), 1e-9)
-        return (points[0, :, None] + direction[:, None] * along).T  # numpy is slow along a last axis of 2
+        direction = (points[1] - points[0]) / max(line_length(points), _TINY_LENGTH)
+        # Built as (2, M), because numpy is slow along a last axis of 2.
+        return (points[0, :, None] + direction[:, None] * along).T
     arc = arc_lengths(points)
     segment = np.searchsorted(arc[1:-1], along)
-    share = (along - arc[segment]) / np.maximum(arc[segment + 1] - arc[segment], 1e-9)
-    return points[segment] + share[:, None] * (points[segment + 1] - points[segment])
+    segment_length = np.maximum(arc[segment + 1] - arc[segment], _TINY_LENGTH)
+    fraction = (along - arc[segment]) / segment_length
+    return points[segment] + fraction[:, None] * (points[segment + 1] - points[segment])
 
 
 def resample_line(points: np.ndarray, step: float) -> np.ndarray:
+    """Return a line as evenly spaced points, at most `step` pixels apart and with both of its ends."""
     length = line_length(points)
-    return points_at(points, np.linspace(0, length, stable_floor(length / step) + 2))
+    count = stable_floor(length / step) + 2
+    return points_at(points, np.linspace(0, length, count))
 
 
-def stable_floor(count: float) -> int:
-    """Lengths are often whole numbers, and rounding error must not decide how finely a line is sampled."""
-    return int(count + 0.013)
+def sample_line(points: np.ndarray) -> np.ndarray:
+    """Return 64 positions evenly spaced along a line of any length, as (64, 2)."""
+    return points_at(points, _SAMPLE_FRACTIONS * line_length(points))
+
+
+def stable_floor(value: float) -> int:
+    """Round down, but so that a whole number with a rounding error stays that number.
+
+    Lengths are often whole numbers, and rounding error must not decide how finely a line is sampled.
+    """
+    return int(value + _FLOOR_OFFSET)
 
 
 def line_normals(points: np.ndarray) -> np.ndarray:
-    """Unit vectors at each point, towards positive `Band.across`."""
+    """Return the unit normal at each point of a line, as (N, 2). It points to +y for a line along +x."""
     if len(points) == 2:
-        dx, dy = ((points[1] - points[0]) / max(line_length(points), 1e-9)).tolist()
+        direction = (points[1] - points[0]) / max(line_length(points), _TINY_LENGTH)
+        dx, dy = direction.tolist()
         return np.array([[-dy, dx], [-dy, dx]])
     steps = points[1:] - points[:-1]
     tangents = np.concatenate([steps[:1], steps[1:] + steps[:-1], steps[-1:]])
-    return tangents[:, ::-1] * [-1, 1] / np.maximum(np.hypot(*tangents.T), 1e-9)[:, None]
+    norms = np.maximum(np.hypot(*tangents.T), _TINY_LENGTH)
+    return tangents[:, ::-1] * [-1, 1] / norms[:, None]
 
 
 def is_inside(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return whether each of (..., 2) positions lies on a pixel of a frame of (rows, columns)."""
     x, y = points[..., 0], points[..., 1]
     return (x >= -0.5) & (y >= -0.5) & (x <= shape[1] - 0.5) & (y <= shape[0] - 0.5)
 
 
 def distances_to_edge(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """How far each point is from the frame's nearest outermost row or column."""
-    return np.minimum(points, np.array(shape[::-1]) - 1 - points).min(axis=1)
-
-
-def sample_line(points: np.ndarray) -> np.ndarray:
-    """A fixed number of positions, evenly spaced along a line."""
-    return points_at(points, _PROBES * line_length(points))
+    """Return each position's distance to the frame's nearest outermost row or column; negative outside."""
+    last_pixel = np.array(shape[::-1]) - 1
+    return np.minimum(points, last_pixel - points).min(axis=1)
 
 
 def distances_to(positions: np.ndarray, line: np.ndarray) -> np.ndarray:
+    """Return the distance from each of (M, 2) positions to the nearest point of a line, as (M,)."""
     return _distances_to_segments(positions, line[:-1], line[1:]).min(axis=0)
 
 
 def distances_to_each(positions: np.ndarray, lines: list[np.ndarray]) -> np.ndarray:
-    """As (line, position)."""
+    """Return `distances_to` for several lines at once, as (line, position)."""
     if not lines:
         return np.empty((0, len(positions)))
-    points, firsts = np.concatenate(lines), np.cumsum([0, *map(len, lines[:-1])])
+    points = np.concatenate(lines)
+    first_indices = np.cumsum([0, *map(len, lines[:-1])])
     distances = _distances_to_segments(positions, points[:-1], points[1:])
-    distances[firsts[1:] - 1] = np.inf  # from the end of one line to the start of the next
-    return np.minimum.reduceat(distances, firsts)
+    # The segment from the end of one line to the start of the next belongs to neither.
+    distances[first_indices[1:] - 1] = np.inf
+    return np.minimum.reduceat(distances, first_indices)
+
+
+def fraction_near(points: np.ndarray, other: np.ndarray, max_distance: float) -> float:
+    """Return the fraction of a line's length that lies within `max_distance` pixels of another line."""
+    distances = distances_to(sample_line(points), other)
+    return float((distances <= max_distance).mean())
 
 
 def _distances_to_segments(positions: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    x, y = positions[:, 0] - starts[:, :1], positions[:, 1] - starts[:, 1:]
+    x = positions[:, 0] - starts[:, :1]
+    y = positions[:, 1] - starts[:, 1:]
     dx, dy = (stops - starts).T[..., None]
-    shares = ((x * dx + y * dy) / np.maximum(dx * dx + dy * dy, 1e-12)).clip(0, 1)
-    return np.sqrt((x - shares * dx) ** 2 + (y - shares * dy) ** 2)
-
-
-def fraction_near(points: np.ndarray, other: np.ndarray, reach: float) -> float:
-    """The share of a line's length that lies within `reach` of another line."""
-    return float((distances_to(sample_line(points), other) <= reach).mean())
-
-
-def band_around(points: np.ndarray, reach: float, shape: tuple[int, ...]) -> Band:
-    """Every pixel of a frame within `reach` across a line and past its ends, each one once."""
-    points = points[np.concatenate([[True], np.diff(arc_lengths(points)) > 0])]
-    arc = arc_lengths(points)
-    directions = np.diff(points, axis=0) / np.diff(arc)[:, None]
-    # Neighbouring segments share out the pixels at the bisector of their joint.
-    joints = directions[:-1] + directions[1:]
-    parts = []
-    for i, (ux, uy) in enumerate(directions):
-        rows, columns = _parallelogram(points[i], points[i + 1], reach, shape)
-        dx, dy = columns - points[i, 0], rows - points[i, 1]
-        along, across = arc[i] + dx * ux + dy * uy, dy * ux - dx * uy
-        keep = (
-            (np.abs(across) <= reach)
-            & (rows >= 0)
-            & (rows < shape[0])
-            & (columns >= 0)
-            & (columns < shape[1])
-        )
-        keep &= dx * joints[i - 1, 0] + dy * joints[i - 1, 1] >= 0 if i else along >= -reach
-        if i < len(joints):
-            keep &= (columns - points[i + 1, 0]) * joints[i, 0] + (rows - points[i + 1, 1]) * joints[i, 1] < 0
-        else:
-            keep &= along <= arc[-1] + reach
-        parts.append([np.broadcast_to(values, keep.shape)[keep] for values in (rows, columns, along, across)])
-    return Band(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts))))
-
-
-def _parallelogram(
-    start: np.ndarray, stop: np.ndarray, reach: float, shape: tuple[int, ...]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and columns that cover a segment's surroundings, found by stepping along its longer axis."""
-    dx, dy = stop - start
-    if abs(dy) > abs(dx):
-        return _parallelogram(start[::-1], stop[::-1], reach, (shape[1], shape[0]))[::-1]
-    margin = 1.5 * reach + 1
-    first, last = sorted((start[0], stop[0]))
-    columns = np.arange(max(0, int(first - margin)), min(shape[1], int(last + margin) + 1))
-    half = int(reach * np.hypot(1, dy / dx) + 0.5) + 1
-    rows = np.rint(start[1] + (columns - start[0]) * dy / dx).astype(int)[:, None] + np.arange(
-        -half, half + 1
-    )
-    near = (rows[:, -1] >= 0) & (rows[:, 0] < shape[0])
-    return rows[near], columns[near, None]
+    squared_lengths = np.maximum(dx * dx + dy * dy, _TINY_LENGTH**2)
+    nearest = ((x * dx + y * dy) / squared_lengths).clip(0, 1)  # as a fraction of each segment
+    return np.sqrt((x - nearest * dx) ** 2 + (y - nearest * dy) ** 2)

@@ -1,50 +1,84 @@
-"""Robust statistics that ignore NaN, and are quick on small arrays."""
+"""Robust statistics that ignore NaN.
+
+numpy's NaN functions loop over rows in Python and warn of empty ones, so these are built on one sort.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
+MAD_TO_STD = 1.482602218505602  # for a normal distribution
+_CLIP_SIGMA = 3
+_CLIPPED_STD = 0.9866  # the standard deviation of a unit normal distribution that is clipped there
+_MIDDLE_QUANTILES = np.array([0.5 - 1e-12, 0.5])  # both middle values of an even count; the one of an odd
+
 
 def nan_to_zero(values: np.ndarray) -> np.ndarray:
-    """A copy with 0 for NaN: several times faster than `numpy.nan_to_num`."""
+    """Return a copy with 0 for NaN. Unlike `numpy.nan_to_num`, it leaves infinities as they are."""
     result = values.copy()
-    result[values != values] = 0
+    result[np.isnan(values)] = 0
     return result
 
 
-def nanquantiles(values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Quantiles of the last axis, ignoring NaN: many times faster than `numpy.nanquantile`."""
-    ordered = np.sort(values, axis=-1)
+def nanquantiles(values: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    """Return quantiles of the last axis, without interpolating between values.
+
+    Parameters
+    ----------
+    values : (..., N) `~numpy.ndarray`
+        A row that is all NaN gives NaN.
+    fractions : (M,) `~numpy.ndarray`
+        From 0 up to, but not including, 1.
+
+    Returns
+    -------
+    (..., M) `~numpy.ndarray`
+    """
+    ordered = np.sort(values, axis=-1)  # NaN sorts last
     rows = ordered.reshape(-1, ordered.shape[-1])
-    result = rows[:, (ranks * rows.shape[1]).astype(int)]
-    if len(gaps := np.flatnonzero(np.isnan(rows[:, -1]))):
-        count = rows.shape[1] - np.isnan(rows[gaps]).sum(axis=1, keepdims=True)
-        result[gaps] = rows[gaps[:, None], (ranks * count).astype(int)]
-    return result.reshape(*ordered.shape[:-1], len(ranks))
+    size = rows.shape[1]
+    result = rows[:, (fractions * size).astype(int)]
+    incomplete = np.flatnonzero(np.isnan(rows[:, -1]))
+    if len(incomplete):
+        counts = size - np.isnan(rows[incomplete]).sum(axis=1, keepdims=True)
+        result[incomplete] = rows[incomplete[:, None], (fractions * counts).astype(int)]
+    return result.reshape(*ordered.shape[:-1], len(fractions))
 
 
 def nanmedian(values: np.ndarray) -> np.ndarray:
-    if values.ndim == 1 and (count := np.count_nonzero(values == values)):
-        ordered = np.sort(values)
-        return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
-    middles = nanquantiles(values, np.array([0.4999, 0.5]))
+    """Return the median of the last axis of (..., N) values, or NaN where all of them are NaN."""
+    if values.ndim == 1:
+        count = len(values) - np.count_nonzero(np.isnan(values))
+        if count:
+            ordered = np.sort(values)
+            return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
+    middles = nanquantiles(values, _MIDDLE_QUANTILES)
     return (middles[..., 0] + middles[..., 1]) / 2
 
 
 def robust_std(values: np.ndarray) -> float:
-    """A robust standard deviation, ignoring NaN."""
+    """Return the standard deviation of all values, after clipping once at 3σ by their median deviation.
+
+    It is 0 for fewer than two values.
+    """
     values = values[~np.isnan(values)]
     if len(values) < 2:
         return 0.0
     deviations = np.abs(values - nanmedian(values))
-    limit = 3 * 1.4826 * nanmedian(deviations)
-    near = deviations[deviations <= limit].astype(float)
-    return float(np.square(near).sum() / len(near)) ** 0.5 / 0.9866
+    limit = _CLIP_SIGMA * MAD_TO_STD * nanmedian(deviations)
+    kept = deviations[deviations <= limit].astype(float)
+    variance = float(np.square(kept).sum() / len(kept))
+    return variance**0.5 / _CLIPPED_STD
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Of the last axis. `numpy.quantile` takes weights too, but loops over the rows in Python."""
+    """Return the weighted median of the last axis of (..., N) values. `weights` broadcast against them.
+
+    `numpy.quantile` takes weights too, but loops over the rows in Python.
+    """
     order = np.argsort(values, axis=-1)
-    passed = np.take_along_axis(np.broadcast_to(weights, values.shape), order, axis=-1).cumsum(axis=-1)
-    middle = np.take_along_axis(order, (passed >= passed[..., -1:] / 2).argmax(axis=-1)[..., None], axis=-1)
-    return np.take_along_axis(values, middle, axis=-1)[..., 0]
+    weights = np.broadcast_to(weights, values.shape)
+    cumulative = np.take_along_axis(weights, order, axis=-1).cumsum(axis=-1)
+    rank = (cumulative >= cumulative[..., -1:] / 2).argmax(axis=-1, keepdims=True)
+    index = np.take_along_axis(order, rank, axis=-1)
+    return np.take_along_axis(values, index, axis=-1)[..., 0]
