@@ -1,20 +1,28 @@
 """Reading frames, and writing masks and regions."""
 
+from trailmask.io._dates import get_datetime, get_start_time
 from trailmask.io._extensions import OWN_NAMES, make_extensions, table_to_trails, users_plane
 from trailmask.io._fits_file import BLOCK, decoding, open_fits
 from trailmask.io._frame_file import DEFAULT_FOLDER, FrameFile, open_frame
+from trailmask.io._frame_type import FrameType, get_frame_type, is_calibration, is_master
 from trailmask.io._hdus import HduKey, companion, science_indices, select_hdus
 from trailmask.io._header import full_header
 from trailmask.io._keywords import (
     BAYER_CARDS,
+    FORMAT_CARD,
     ORIGIN_CARD,
     STACK_CARD,
     get_bayer_pattern,
+    get_binning,
     get_exposure,
     get_filter,
-    get_number,
-    get_start_time,
-    is_calibration,
+    get_gain,
+    get_object_name,
+    get_offset,
+    get_row_order,
+    get_source_format,
+    get_temperature,
+    get_unit,
     overscan_mask,
 )
 from trailmask.io._names import (
@@ -30,6 +38,7 @@ from trailmask.io._names import (
 )
 from trailmask.io._read import read, read_image, read_trails
 from trailmask.io._regions import Drawing, read_drawing, regions_to_drawing, write_regions
+from trailmask.io._values import get_number, get_text
 from trailmask.io._wcs import is_usable_wcs, take_wcs
 from trailmask.io._write import write_ccd
 
@@ -37,12 +46,14 @@ __all__ = [
     "BAYER_CARDS",
     "BLOCK",
     "DEFAULT_FOLDER",
+    "FORMAT_CARD",
     "MASK_SUFFIX",
     "ORIGIN_CARD",
     "OWN_NAMES",
     "STACK_CARD",
     "Drawing",
     "FrameFile",
+    "FrameType",
     "HduKey",
     "bare_name",
     "companion",
@@ -50,14 +61,26 @@ __all__ = [
     "expand_inputs",
     "full_header",
     "get_bayer_pattern",
+    "get_binning",
+    "get_datetime",
     "get_exposure",
     "get_filter",
+    "get_frame_type",
+    "get_gain",
     "get_number",
+    "get_object_name",
+    "get_offset",
+    "get_row_order",
+    "get_source_format",
     "get_start_time",
+    "get_temperature",
+    "get_text",
+    "get_unit",
     "is_calibration",
     "is_fits",
     "is_frame",
     "is_mask_file",
+    "is_master",
     "is_other_format",
     "is_usable_wcs",
     "list_files",

@@ -6,6 +6,7 @@ import re
 
 from astropy.io import fits
 
+from trailmask.io._keywords import FORMAT_CARD
 from trailmask.io._wcs import WCS_CARDS
 
 _STORAGE_CARDS = (
@@ -29,6 +30,8 @@ def full_header(hdus: fits.HDUList, index: int) -> fits.Header:
         # Another image's pixel grid and unit don't apply to this one.
         own = [key for key in inherited if hdus[0].shape and (key == "BUNIT" or WCS_CARDS.fullmatch(key))]
         header.extend([card for card in inherited.cards if card.keyword not in own], unique=True)
+    if hdus[index].fileinfo() is not None:  # a FITS copy of a picture is no longer a picture
+        header.remove(FORMAT_CARD, ignore_missing=True)
     return fix_header(header)
 
 

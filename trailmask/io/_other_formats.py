@@ -14,6 +14,7 @@ from PIL import ExifTags, JpegImagePlugin, PngImagePlugin
 
 from trailmask.core import as_planes, frame_shape
 from trailmask.io._header import fix_header
+from trailmask.io._keywords import FORMAT_CARD
 from trailmask.utils import require
 
 
@@ -31,6 +32,8 @@ def read_other_format(path: Path) -> fits.PrimaryHDU:
     storable: Any = {"b": np.uint8, "f": np.promote_types(pixels.dtype, np.float32)}.get(
         pixels.dtype.kind, pixels.dtype
     )
+    names = {_png: "PNG", _jpeg: "JPEG", _tiff: "TIFF", _xisf: "XISF", _raw: "RAW"}
+    header[FORMAT_CARD] = names[readers.get(path.suffix.lower(), _raw)], "format of the source file"
     header.setdefault("ROWORDER", "TOP-DOWN")
     return fits.PrimaryHDU(np.ascontiguousarray(planes[0] if len(planes) == 1 else planes, storable), header)
 
