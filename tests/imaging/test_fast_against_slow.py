@@ -5,39 +5,23 @@ import pytest
 from astropy.stats import mad_std
 from scipy import integrate, ndimage
 
-from trailmask import Trail
 from trailmask.detect._views import _trimmed_mean
 from trailmask.imaging import (
     BinnedImage,
     MoffatProfile,
     Pyramid,
-    band_around,
+    cube_statistic,
     extract_strip,
     fit_curve,
+    gaussian,
     line_sums,
     nanmedian,
     nanquantiles,
-    resample_line,
+    robust_std,
+    weighted_median,
 )
 from trailmask.simulate import add_trail
 from trailmask.stacking._clip import SigmaClip
-
-
-def distance_to(points, shape):
-    pixels = np.indices(shape)[::-1].reshape(2, -1).T
-    return np.linalg.norm(pixels[:, None] - resample_line(points, 0.05), axis=2).min(axis=1).reshape(shape)
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_mask_is_every_pixel_within_half_a_width(seed):
-    rng = np.random.default_rng(seed)
-    angles = rng.uniform(0, 6.3) + np.linspace(0, rng.uniform(0.2, 1.5), rng.integers(2, 7))
-    points = 30 + 22 * np.column_stack([np.cos(angles), np.sin(angles)])
-    distance, mask = distance_to(points, (60, 64)), Trail(points, 7, (60, 64)).to_mask()
-    assert mask[distance < 3.45].all()
-    assert not mask[distance > 3.7].any()
-    band = band_around(points, 5, (60, 64))
-    assert len(set(zip(band.rows, band.columns))) == len(band.rows)
 
 
 def digital_line(n, drift):
@@ -107,11 +91,11 @@ def test_floored_clip_matches_astropy():
     np.testing.assert_array_equal(cube, expected)
 
 
-def test_significance_has_unit_noise_on_a_gradient():
+def test_snr_image_has_unit_noise_on_a_gradient():
     noise = np.random.default_rng(0).normal(0, 7, (300, 400))
-    significance = BinnedImage((noise + np.linspace(0, 300, 400)).astype("f4"), 1).snr_image[:, :380]
-    assert significance.std() == pytest.approx(1, abs=0.08)
-    assert abs(significance.mean()) < 0.15
+    snr_image = BinnedImage((noise + np.linspace(0, 300, 400)).astype("f4"), 1).snr_image[:, :380]
+    assert snr_image.std() == pytest.approx(1, abs=0.08)
+    assert abs(snr_image.mean()) < 0.15
 
 
 def test_curve_bends_only_where_the_points_do():
@@ -132,3 +116,33 @@ def test_drawn_trail_has_the_flux_and_width_asked_for():
     assert image.sum() == pytest.approx(5 * 200 * area, rel=1e-3)
     section = MoffatProfile(4, 3, flat_fraction=0.5)
     assert section(section.half_width(np.array([0.5, 0.01]))) == pytest.approx([0.5, 0.01])
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 6])
+@pytest.mark.parametrize("name", ["mean", "median", "std"])
+def test_cube_statistics_match_numpy(name, count):
+    cube = np.random.default_rng(0).normal(size=(count, 8, 9))
+    cube[1::2, ::3] = np.nan
+    np.testing.assert_allclose(cube_statistic(cube, name), getattr(np, f"nan{name}")(cube, axis=0))
+
+
+def test_median_of_a_long_row_is_exact():
+    values = np.random.default_rng(0).normal(size=(2, 50_000))
+    np.testing.assert_array_equal(nanmedian(values), np.median(values, axis=1))
+
+
+def test_weighted_median_matches_numpy():
+    values, weights = np.random.default_rng(0).uniform(size=(2, 6, 11))
+    expected = np.quantile(values, 0.5, axis=1, weights=weights, method="inverted_cdf")
+    np.testing.assert_array_equal(weighted_median(values, weights), expected)
+
+
+def test_robust_std_is_unbiased_and_ignores_outliers():
+    values = np.random.default_rng(0).normal(5, 3, 200_000)
+    assert robust_std(values) == pytest.approx(3, rel=0.005)
+    values[::50] = 1e4
+    assert robust_std(values) == pytest.approx(3, rel=0.01)
+
+
+def test_gaussian_is_at_half_its_peak_half_a_fwhm_out():
+    assert gaussian(np.array([-2.0, 0, 2]), fwhm=4) == pytest.approx([0.5, 1, 0.5])

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import pickle
-import warnings
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from trailmask.core._catalogue import make_catalogue
 from trailmask.core._labels import KINDS
 from trailmask.core._plot import plot_trails
+from trailmask.core._rasterise import rasterise_trails
 from trailmask.core._regions import trails_to_regions
 from trailmask.core._trail import Trail
+from trailmask.core._types import FrameLike
 
 if TYPE_CHECKING:
     from astropy.table import Table
+    from astropy.units import UnitBase
+    from astropy.wcs import WCS
     from matplotlib.axes import Axes
     from regions import Regions
-
-_SLIVER = 2.5  # a narrower gap between two trails is masked, or a shallow crossing would leave islands
-_STEPS = 100  # to a pixel
 
 
 class Trails(Sequence):
@@ -42,6 +42,16 @@ class Trails(Sequence):
     limit : float, optional
         The frame's detection limit: the `Trail.surface_brightness` at which a trail of 4 pixels FWHM
         across the frame's shorter side has a signal-to-noise ratio of 10. NaN if nothing could be searched.
+
+    Examples
+    --------
+    >>> from trailmask import Trail, Trails
+    >>> shape = (50, 100)
+    >>> trails = Trails([Trail([(0, 10), (99, 10)], 3, shape), Trail([(50, 0), (50, 49)], 5, shape)], shape)
+    >>> trails.to_table()["length"].tolist()
+    [99.0, 49.0]
+    >>> int(trails[:1].to_mask().sum())
+    300
     """
 
     def __init__(
@@ -49,12 +59,15 @@ class Trails(Sequence):
         trails: Iterable[Trail],
         shape: tuple[int, int],
         *,
-        wcs: Any = None,
-        unit: Any = None,
+        wcs: WCS | None = None,
+        unit: UnitBase | None = None,
         limit: float = np.nan,
     ) -> None:
         self._trails = tuple(trails)
-        self.shape, self.wcs, self.unit, self.limit = (shape[0], shape[1]), wcs, unit, limit
+        self.shape = (shape[0], shape[1])
+        self.wcs = wcs
+        self.unit = unit
+        self.limit = limit
         for trail in self._trails:
             if not isinstance(trail, Trail):
                 raise TypeError(f"Got {type(trail).__name__}; expected Trail.")
@@ -67,20 +80,14 @@ class Trails(Sequence):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, int | np.integer):
             return self._trails[index]
-        return self.with_trails(self._trails[i] for i in np.arange(len(self))[index])
+        positions = np.arange(len(self))[index]
+        return self.with_trails(self._trails[position] for position in positions)
 
     def __repr__(self) -> str:
         return "\n  ".join([f"<Trails: {len(self)} in a frame of {self.shape}>", *map(repr, self)])
 
-    def __getstate__(self) -> bytes:
-        return pickle.dumps(vars(self))
-
-    def __setstate__(self, state: bytes) -> None:
-        # A WCS that comes back from a worker would repeat its header's complaints, or raise them.
-        with warnings.catch_warnings(action="ignore"):
-            vars(self).update(pickle.loads(state))
-
     def with_trails(self, trails: Iterable[Trail]) -> Trails:
+        """Return other trails in the same frame, with its shape, WCS, unit and detection limit."""
         return Trails(trails, self.shape, wcs=self.wcs, unit=self.unit, limit=self.limit)
 
     def of_kind(self, kinds: str | Iterable[str]) -> Trails:
@@ -92,47 +99,24 @@ class Trails(Sequence):
         return self.with_trails(trail for trail in self if trail.kind in kinds)
 
     def to_mask(self, *, executor: Executor | None = None) -> np.ndarray:
-        """Return a 2-D boolean array that is `True` on every trail."""
-        each = map if executor is None else executor.map
-        # One array holds how near each pixel is to a mask and, in its highest value, that it is masked.
-        nearness = np.zeros(self.shape[0] * self.shape[1], np.uint8)
+        """Return a 2-D boolean array that is `True` on every trail, and in narrow gaps between two.
 
-        def steps_of(trail: Trail) -> tuple[np.ndarray, np.ndarray]:
-            rows, columns, outside = trail.mask_pixels(_SLIVER)
-            return rows * self.shape[1] + columns, np.ceil(outside.clip(0) * _STEPS).astype(np.uint8)
-
-        for places, steps in each(steps_of, self):
-            earlier = nearness[places]
-            near = np.maximum(earlier, np.uint8(_SLIVER * _STEPS) - steps)
-            nearness[places] = np.where(steps <= earlier, np.uint8(255), near)
-        return np.equal(nearness, 255, out=nearness.view(bool)).reshape(self.shape)
+        Parameters
+        ----------
+        executor : `concurrent.futures.ThreadPoolExecutor`, optional
+            Threads on which to trace the trails.
+        """
+        return rasterise_trails(self, self.shape, executor)
 
     def to_table(self) -> Table:
         """Return a table with a row for each trail. :ref:`catalogue` lists its columns."""
-        from astropy.table import Column, Table
-
-        table = Table(meta={"limit": self.limit})
-        table["kind"] = np.array([trail.kind for trail in self], "U9")
-        ends = np.array([trail.points[[0, -1]] for trail in self]).reshape(-1, 2, 2)
-        for end in (0, 1):
-            table[f"x{end}"], table[f"y{end}"] = ends[:, end].T
-        for name, values in _sky_positions(self.wcs, ends).items():
-            table[name] = Column(values, unit="deg")
-        pixels = dict.fromkeys(["length", "width", "fwhm"], "pix")
-        light = dict.fromkeys(["flux", "flux_err", "surface_brightness", "surface_brightness_err"], self.unit)
-        for name, unit in (pixels | {"angle": "deg", "snr": None} | light | {"score": None}).items():
-            table[name] = np.array([getattr(trail, name) for trail in self], float)
-            table[name].unit = unit
-        for kind in KINDS:
-            table[f"p_{kind}"] = np.array([trail.probabilities.get(kind, np.nan) for trail in self], float)
-        table["width_capped"] = np.array([trail.width_capped for trail in self], bool)
-        return table
+        return make_catalogue(self, wcs=self.wcs, unit=self.unit, limit=self.limit)
 
     def to_regions(self) -> Regions:
         """Return the centre lines as `regions.Regions`, to correct in DS9. See :ref:`labels`."""
         return trails_to_regions(self)
 
-    def plot(self, frame: Any = None, *, ax: Axes | None = None) -> Axes:
+    def plot(self, frame: FrameLike | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw each trail's outline and kind.
 
         Parameters
@@ -150,20 +134,9 @@ class Trails(Sequence):
 
 
 def check_kinds(kinds: str | Iterable[str]) -> set[str]:
+    """Return one or several kinds of trail as a set, or raise a ValueError for any that is none."""
     kinds = {kinds} if isinstance(kinds, str) else set(kinds)
-    if unknown := kinds.difference(KINDS):
+    unknown = kinds.difference(KINDS)
+    if unknown:
         raise ValueError(f"Got the kinds {sorted(unknown)}; expected some of {', '.join(KINDS)}.")
     return kinds
-
-
-def _sky_positions(wcs: Any, ends: np.ndarray) -> dict[str, Any]:
-    """The ICRS positions of both ends, if the WCS has any."""
-    if wcs is None or not getattr(wcs, "has_celestial", wcs.pixel_n_dim == 2):
-        return {}
-    from astropy.coordinates import SkyCoord
-
-    wcs = wcs if wcs.pixel_n_dim == 2 else wcs.celestial
-    sky = wcs.pixel_to_world(*ends.T)
-    if not isinstance(sky, SkyCoord):
-        return {}
-    return {f"{name}{end}": getattr(sky.icrs, name).deg[end] for end in (0, 1) for name in ("ra", "dec")}
