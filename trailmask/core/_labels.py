@@ -24,8 +24,8 @@ class LabelledFrame:
     """A grey float32 frame with all of its trails.
 
     `ignore` holds lines that count neither as trail nor as sky. `hidden` marks pixels where something
-    stands in front of the sky.  holds the red, green and blue planes of a colour frame as a
-    (3, rows, columns) float32 array, whose mean is .
+    stands in front of the sky. `colour` holds the red, green and blue planes of a colour frame as a
+    (3, rows, columns) float32 array, whose mean is `data`.
     """
 
     data: np.ndarray
