@@ -8,8 +8,8 @@ import numpy as np
 from astropy.nddata import CCDData
 
 from trailmask.imaging import MoffatProfile, draw_trail, is_inside
-from trailmask.simulate import _sky
-from trailmask.simulate._canvas import Canvas, heading
+from trailmask.simulate import _stars
+from trailmask.simulate._canvas import Canvas, unit_vector
 
 SKY, NOISE, FWHM = 1000.0, 10.0, 3.0
 _EXPOSURE, _CADENCE = 240, 300  # seconds
@@ -47,10 +47,12 @@ def make_frame(
         A float32 frame.
     """
     canvas = Canvas(np.zeros(shape, np.float32), FWHM, np.random.default_rng([0, field]))
-    _sky.add_stars(canvas, density=stars / 1e6)
+    _stars.add_stars(canvas, density=stars / 1e6)
     canvas.rng = np.random.default_rng([1, seed])
     for _ in range(trails):
-        line = canvas.place(-0.2) + np.outer(np.arange(-2, 2, 1e-3) * canvas.size, heading(canvas.angle()))
+        line = canvas.position(-0.2) + np.outer(
+            np.arange(-2, 2, 1e-3) * canvas.size, unit_vector(canvas.angle())
+        )
         ends = line[is_inside(line, shape)][[0, -1]]
         add_trail(canvas.image, ends, canvas.log_uniform(2, 30), fwhm=FWHM * canvas.uniform(1, 1.6))
     canvas.image += canvas.rng.standard_normal(shape, np.float32)

@@ -1,154 +1,160 @@
-"""Whole random scenes for training, on simulated or real backgrounds."""
+"""Whole random scenes for training, from the sky through the optics to the saved frame."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from trailmask.core import Label, LabelledFrame
-from trailmask.imaging import BinnedImage, is_inside, line_length, resample_line
-from trailmask.simulate import _camera, _foreground, _sky
+from trailmask.core import LabelledFrame
+from trailmask.simulate import _processing, _sensor, _sky, _stars
+from trailmask.simulate._cameras import PHOTO, TELESCOPE, VIDEO, Camera, apply_effects
 from trailmask.simulate._canvas import Canvas
-from trailmask.simulate._trails import add_random_trail
+from trailmask.simulate._trails import TrailMix, add_random_trail
+from trailmask.simulate._truth import finish_scene, transform_labels
 
-Effects = dict[Callable[[Canvas], None], float]  # what may be drawn, with its probability
-
-SKY: Effects = {
-    _sky.add_nebula: 0.4,
-    _sky.add_galaxies: 0.3,
-    _sky.add_cluster: 0.12,
-    _sky.add_bright_stars: 0.35,
-    _sky.add_reflections: 0.08,
-    _sky.add_wisps: 0.14,
-}
-FOREGROUND: Effects = {
-    _foreground.add_clouds: 0.08,
-    _foreground.add_structures: 0.08,
-    _foreground.add_horizon: 0.14,
-    _foreground.add_fisheye_rim: 0.1,
-    _camera.add_vignette: 0.15,
-}
-DETECTOR: Effects = {
-    _camera.add_cosmic_rays: 0.35,
-    _camera.add_bad_columns: 0.25,
-    _camera.add_readout_pattern: 0.25,
-    _camera.add_flat_field: 0.12,
-    _camera.add_smears: 0.2,
-    _camera.add_seam: 0.06,
-    _camera.add_border: 0.2,
-    _foreground.add_overlay: 0.05,
-}
+_CAMERAS = (TELESCOPE, PHOTO, VIDEO)
+_CAMERA_PROBABILITIES = (0.37, 0.4, 0.23)
+_QUIET_RATE = 0.25  # of the effects on a quiet sky, relative to their usual probabilities
+_TRANSPOSE = np.array([[0.0, 1, 0], [1, 0, 0]])
 
 
 def simulated_scene(size: int, rng: np.random.Generator) -> LabelledFrame:
-    """A square frame from an imaginary camera, with a few trails and many lookalikes."""
-    canvas = Canvas(np.zeros((size, size), np.float32), float(np.clip(rng.lognormal(1, 0.5), 1.2, 10)), rng)
-    truth = LabelledFrame(canvas.image)
-    trailed = canvas.log_uniform(3, 70) if canvas.chance(0.2) else 0
-    density = canvas.log_uniform(4e-4, 0.12) / (canvas.fwhm * (canvas.fwhm + trailed))
-    _sky.add_stars(canvas, trailed, max(density, 1e-4))
-    _add_gradient(canvas, 8)
+    """Simulate a frame from an imaginary camera, with a few trails and many lookalikes.
+
+    Parameters
+    ----------
+    size : int
+        The number of rows and of columns.
+    rng : `~numpy.random.Generator`
+        Decides everything in the scene.
+
+    Returns
+    -------
+    `~trailmask.core.LabelledFrame`
+        In arbitrary units, and with NaN where there are no data. Every trail in ``trails`` shows in the
+        pixels, and its kind is None unless its appearance gives the kind away.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from trailmask.simulate import simulated_scene
+    >>> simulated_scene(256, np.random.default_rng(0)).data.shape
+    (256, 256)
+    """
     # The faintest trails can only be learned on a quiet sky, and need a large one.
-    quiet = canvas.chance(0.15 if size < 1000 else 0.6)
-    rate = 0.3 if quiet else 1
-    _apply(canvas, SKY, rate)
-    for _ in range(rng.choice([0, 1, 1, 2, 2, 3, 4]) + size // 700):
-        add_random_trail(canvas, truth, faint=quiet and canvas.chance(0.7))
-    _apply(canvas, FOREGROUND, rate)
-    _camera.add_noise(canvas)
-    _apply(canvas, DETECTOR, rate)
-    if canvas.chance(0.4 * rate):
-        _camera.develop(canvas)
-    elif canvas.chance(0.5):
-        np.minimum(canvas.image, canvas.log_uniform(60, 5000), out=canvas.image)
-    scene = replace(truth, data=canvas.image, hidden=canvas.hidden)
-    return _transposed(scene) if canvas.chance(0.5) else scene
+    if rng.random() < (0.14 if size < 1000 else 0.55):
+        return simulate_camera(TELESCOPE, size, rng, quiet=True)
+    return simulate_camera(_CAMERAS[rng.choice(len(_CAMERAS), p=_CAMERA_PROBABILITIES)], size, rng)
 
 
-def augmented_scene(frame: LabelledFrame, size: int, rng: np.random.Generator) -> LabelledFrame:
-    """A turned, scaled and noisier part of a real frame, at most `size` square, with implanted trails."""
-    scene = _random_view(frame, size, rng)
-    if rng.random() < 0.1:
-        # In a negative, branches and masts stand for lit ones.
-        scene = LabelledFrame(-scene.data, [], scene.ignore + scene.trails)
-    noise = BinnedImage(scene.data, 1).background_rms
-    typical = np.median(noise)
-    image = (scene.data - np.nanmedian(scene.data[::8, ::8])) / typical
-    canvas = Canvas(image, float(np.clip(rng.lognormal(0.9, 0.4), 1.2, 7)), rng)
-    added = (
-        canvas.log_uniform(0.3, 1 if frame.trails else 8)
-        if canvas.chance(0.25 if frame.trails else 0.5)
-        else 0
-    )
-    canvas.image /= np.hypot(1, added)
-    noise = np.hypot(noise / typical, added) / np.hypot(1, added)
-    white = np.nanmax(canvas.image)
-    _add_gradient(canvas, 3)
-    if not frame.trails and canvas.chance(0.3):
-        _sky.add_stars(canvas, density=canvas.log_uniform(1e-3, 0.03) / canvas.fwhm**2)
-    for _ in range(rng.choice([0, 1, 1] if frame.trails else [0, 1, 2, 2])):
-        add_random_trail(canvas, scene, noise, faint=canvas.chance(0.15))
-    if added:
-        _camera.add_noise(canvas, added / np.hypot(1, added))
-    _apply(canvas, DETECTOR, 0.2)
-    np.minimum(canvas.image, max(white, 40), out=canvas.image)
-    if canvas.chance(0.2):
-        _camera.develop(canvas)
-    return replace(scene, data=canvas.image, hidden=canvas.hidden)
+def simulate_camera(
+    camera: Camera,
+    size: int,
+    rng: np.random.Generator,
+    *,
+    quiet: bool = False,
+    implant: LabelledFrame | None = None,
+) -> LabelledFrame:
+    """Simulate a scene from one type of camera.
+
+    A `quiet` scene has few lookalikes, and faint trails. `implant` is a frame of the same size that holds
+    only the light of some trails, in units of the scene's noise. It is added before the camera.
+    """
+    rate = _QUIET_RATE if quiet else 1.0
+    developed = rng.random() < camera.developed * rate
+    sensor_size = size
+    if developed and implant is None and rng.random() < camera.resized:
+        sensor_size = round(size * rng.uniform(0.5, 1.3))
+    fwhm = float(np.clip(camera.fwhm * rng.lognormal(0, 0.45), 1.1, 10))
+    canvas = Canvas(np.zeros((sensor_size, sensor_size), np.float32), fwhm, rng)
+    truth = LabelledFrame(canvas.image)
+
+    arcs = _add_sky(canvas, camera, rate=rate)
+    count = rng.choice([0, 1, 1, 2, 2, 3, 4]) + size // 700
+    if camera is VIDEO:
+        _add_video_trails(canvas, truth, camera.trails, count=count)
+    else:
+        for _ in range(count):
+            add_random_trail(canvas, truth, camera.trails, faint=quiet and canvas.chance(0.7))
+    if implant is not None:
+        _add_implant(canvas, truth, implant)
+    if arcs is not None:
+        # These stay among the ignored lines.
+        truth.trails = [label for label in truth.trails if not arcs.could_include(label.points)]
+    apply_effects(canvas, camera.foreground, rate=rate)
+    _sensor.add_noise(canvas, peak_hold=camera is VIDEO)
+    apply_effects(canvas, camera.sensor, rate=rate)
+
+    if developed:
+        _processing.develop(canvas, video=camera is VIDEO)
+        if sensor_size != size:
+            canvas = _processing.resize(canvas, size=size)
+            zoom = size / sensor_size
+            _transform_truth(truth, np.array([[zoom, 0, (zoom - 1) / 2], [0, zoom, (zoom - 1) / 2]]))
+        _processing.encode(canvas)
+    elif canvas.chance(0.6):
+        _processing.saturate(canvas, level=canvas.log_uniform(40, 5000))
+    if canvas.chance(0.5):
+        canvas = _transpose(canvas)
+        _transform_truth(truth, _TRANSPOSE)
+    return finish_scene(canvas, truth)
 
 
-def _apply(canvas: Canvas, effects: Effects, rate: float = 1.0) -> None:
-    for effect, probability in effects.items():
-        if canvas.chance(probability * rate):
-            effect(canvas)
+def _add_sky(canvas: Canvas, camera: Camera, *, rate: float) -> _stars.StarArcs | None:
+    arcs = None
+    if canvas.chance(camera.colour * rate):
+        canvas.chroma = np.zeros((2, *canvas.shape), np.float32)
+    if canvas.chance(camera.trailed):
+        arcs = _stars.add_star_arcs(canvas, length=min(canvas.log_uniform(*camera.arc_length), canvas.size))
+    else:
+        _stars.add_stars(canvas, density=canvas.log_uniform(*camera.star_filling) / canvas.fwhm**2)
+        if canvas.chroma is not None:
+            _tint_stars(canvas, canvas.chroma)
+    apply_effects(canvas, camera.sky, rate=rate)
+    _sky.add_gradient(canvas, max_amplitude=8 if camera is TELESCOPE else 20)
+    return arcs
 
 
-def _add_gradient(canvas: Canvas, most: float) -> None:
-    for axis in (canvas.x, canvas.y):
-        canvas.image += canvas.sign() * canvas.log_uniform(0.1, most) * (2 * axis / axis.size - 1)
+def _tint_stars(canvas: Canvas, chroma: np.ndarray) -> None:
+    """Make stars redder or bluer by their position, which is cheaper than drawing each in colour."""
+    cells = int(canvas.size / canvas.fwhm / 5) + 2
+    redness = cv2.resize(0.25 * canvas.rng.standard_normal((cells, cells), np.float32), canvas.shape[::-1])
+    chroma[0] = redness * canvas.image
+    chroma[1] = -chroma[0]
 
 
-def _transposed(scene: LabelledFrame) -> LabelledFrame:
-    return LabelledFrame(
-        np.ascontiguousarray(scene.data.T),
-        [replace(label, points=label.points[:, ::-1]) for label in scene.trails],
-        [replace(label, points=label.points[:, ::-1]) for label in scene.ignore],
-        None if scene.hidden is None else scene.hidden.T,
-    )
+def _add_video_trails(canvas: Canvas, truth: LabelledFrame, mix: TrailMix, *, count: int) -> None:
+    """Add trails as the maximum over video frames shows them: grainy, and cut off below a threshold."""
+    mix = replace(mix, interlaced=canvas.chance(0.45), threshold=canvas.uniform(0.3, 3))
+    moving = canvas.blank()
+    moving.chroma = canvas.chroma
+    for _ in range(count):
+        add_random_trail(moving, truth, mix)
+    lit = moving.image > mix.threshold / 2
+    # A single frame is noisier than the maximum of many.
+    light = moving.image[lit] - mix.threshold + canvas.rng.normal(0, mix.threshold / 2, lit.sum())
+    canvas.image[lit] += np.maximum(light, 0)
 
 
-def _random_view(frame: LabelledFrame, size: int, rng: np.random.Generator) -> LabelledFrame:
-    """The largest view, up to `size`, that a random turn, flip and zoom leave inside the frame."""
-    data, zoom = frame.data, 1.0
-    if rng.random() < 0.5:
-        zoom = max(float(np.exp(rng.uniform(-0.9, 0.4))), min(1, 256 / min(data.shape)))
-    angle = rng.integers(4) * np.pi / 2 + (rng.uniform(0, np.pi / 2) if rng.random() < 0.4 else 0)
-    cos, sin = np.cos(angle), np.sin(angle)
-    side = min(size, int(min(data.shape) * zoom / (abs(cos) + abs(sin)) + 1e-6))
-    half = min((side - 1) * (abs(cos) + abs(sin)) / zoom, min(data.shape) - 1) / 2
-    last = np.array(data.shape[::-1]) - 1
-    centre = rng.uniform(half, last - half)
-    if frame.trails and rng.random() < 0.7:
-        on_trail = rng.choice(resample_line(frame.trails[rng.integers(len(frame.trails))].points, 20))
-        centre = np.clip(on_trail + rng.uniform(-half, half, 2) / 2, half, last - half)
-    turn = zoom * np.array([[cos, -sin], [sin, cos]]) * [rng.choice([-1, 1]), 1]
-    shift = np.rint((side - 1) / 2 - turn @ centre)
-    if zoom < 0.8:
-        data = cv2.GaussianBlur(data, (0, 0), 0.35 / zoom)
-    view = cv2.warpAffine(data, np.c_[turn, shift], (side, side), borderMode=cv2.BORDER_REPLICATE)
+def _add_implant(canvas: Canvas, truth: LabelledFrame, implant: LabelledFrame) -> None:
+    canvas.image += implant.data
+    if canvas.chroma is not None and implant.colour is not None:
+        canvas.chroma += implant.colour[::2] - implant.data
+    truth.trails += implant.trails
+    truth.ignore += implant.ignore + implant.trails
 
-    def moved(labels: list[Label]) -> list[Label]:
-        return [replace(one, points=one.points @ turn.T + shift, width=one.width * zoom) for one in labels]
 
-    scene = LabelledFrame(view, [], moved(frame.ignore), name=frame.name, setup=frame.setup)
-    for label in moved(frame.trails):
-        points = resample_line(label.points, 4)
-        points = points[is_inside(points, view.shape)]
-        if len(points) > 1 and line_length(points) >= 18:
-            scene.trails.append(replace(label, points=resample_line(points, line_length(points) / 8)))
-        else:
-            scene.ignore.append(replace(label, width=2 * label.width))
-    return scene
+def _transform_truth(truth: LabelledFrame, matrix: np.ndarray) -> None:
+    truth.trails = transform_labels(truth.trails, matrix)
+    truth.ignore = transform_labels(truth.ignore, matrix)
+
+
+def _transpose(canvas: Canvas) -> Canvas:
+    """Swap rows and columns, so that the detector's defects run either way."""
+    transposed = Canvas(cv2.transpose(canvas.image), canvas.fwhm, canvas.rng)
+    transposed.hidden = canvas.hidden.T
+    if canvas.chroma is not None:
+        transposed.chroma = np.stack([cv2.transpose(plane) for plane in canvas.chroma])
+    return transposed
