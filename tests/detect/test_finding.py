@@ -8,11 +8,10 @@ from scipy import ndimage
 
 from helpers import LINE, NOISE, add_star, covered, end_error, sky, with_trails
 from trailmask import find_trails, mask_trails
-from trailmask.detect._candidates import CandidateSearch
-from trailmask.detect._network import Network, model_files
-from trailmask.imaging._background import Pyramid
+from trailmask.detect import CandidateSearch, Network, model_files
+from trailmask.imaging import Pyramid
 from trailmask.simulate import add_trail
-from trailmask.utils._threads import thread_pool
+from trailmask.utils import thread_pool
 
 ARC = [(x, 150 + 0.0012 * (x - 256) ** 2) for x in np.linspace(0, 511, 40)]
 WOBBLE = [(x, 100 + 0.4 * x + 1.5 * np.sin(x / 25)) for x in np.linspace(0, 511, 120)]

@@ -10,7 +10,7 @@ from astropy.nddata import NDData
 
 import trailmask
 from helpers import LINE, with_trails
-from trailmask.simulate._scenes import simulated_scene
+from trailmask.simulate import simulated_scene
 
 SHAPES = [(384, 384), (301, 433), (450, 257)]
 

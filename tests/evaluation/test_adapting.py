@@ -1,15 +1,16 @@
-"""Labels, scoring, training and users' own networks."""
+"""Labels, scoring and users' own networks."""
+
+import json
 
 import numpy as np
 import pytest
 from astropy.io import fits
 
-from helpers import LINE, NOISE, covered, sky, with_trails
+from helpers import LINE, covered, sky, with_trails
 from trailmask import find_trails
 from trailmask.cli import main
-from trailmask.evaluation._folder import labelled_frames
-from trailmask.evaluation._score import evaluate
-from trailmask.simulate import add_trail
+from trailmask.evaluation import evaluate, labelled_frames
+from trailmask.masking import TrailFinder
 
 ARC = [(x, 150 + 0.0012 * (x - 256) ** 2) for x in np.linspace(0, 511, 40)]
 DRAWN = "line(1,101,512,381)"
@@ -41,7 +42,7 @@ def labelled(tmp_path):
 
 
 def test_scores(labelled, capsys):
-    rows = {row["group"]: tuple(row)[1:] for row in evaluate(labelled_frames(labelled), None, None)}
+    rows = {row["group"]: tuple(row)[1:6] for row in evaluate(labelled_frames(labelled), TrailFinder())}
     assert rows["all"] == pytest.approx((2, 1, 0.5, 0.5, 0.5), abs=0.02)
     assert rows["peak over 10 sigma"] == pytest.approx((1, 0, 1, 1, 1), abs=0.04)
     assert rows["peak 2 to 10 sigma"][:2] == (0, 1)
@@ -62,8 +63,8 @@ def own_model(path, operator="Sigmoid", shape=(1, 1, 256, 256)):
 
 @pytest.mark.parametrize("shape", [(1, 1, 256, 128), ("n", 1, "h", "w")])
 def test_own_network_is_used(tmp_path, shape):
-    from trailmask.detect._network import Network
-    from trailmask.utils._threads import thread_pool
+    from trailmask.detect import Network
+    from trailmask.utils import thread_pool
 
     model = own_model(tmp_path / "own.onnx", shape=shape)
     assert covered(find_trails(with_trails(ARC), model=model).to_mask(), ARC) > 0.95
@@ -71,7 +72,7 @@ def test_own_network_is_used(tmp_path, shape):
     significance = np.random.default_rng(0).normal(4, 3, (602, 1110)).astype("f4")
     expected = 1 / (1 + np.exp(-10 * (np.arcsinh(significance / 2) - 1.7)))
     with thread_pool(2) as pool:
-        tiled = Network(model).probability(significance, pool)
+        tiled = Network(model).segment(significance, pool)
     np.testing.assert_allclose(tiled, expected.reshape(301, 2, 555, 2).mean(axis=(1, 3)), atol=1e-4)
 
 
@@ -88,30 +89,38 @@ def test_network_that_breaks_the_contract_is_refused(tmp_path, frame):
         find_trails(frame, model=tmp_path / "absent.onnx")
 
 
-def test_paper_preset_has_the_papers_size():
-    pytest.importorskip("torch")
-    from trailmask.training.trails._unet import PRESETS, UNet
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[1, 2]",
+        '{"a.fits": 3}',
+        '{"a.fits": [[1, 2]]}',
+        '{"a.fits": [[[1, 2], [3]]]}',
+        "{",
+        '{"a.fits": [[]]}',
+    ]
+    + ['{"a.fits": [[[1, 2], [3, 4], [5, null]]]}', '{"a.fits": [[[0, 0], [1e9, 0], [5, 5]]]}'],
+)
+def test_misshapen_polygons_are_refused_by_name(tmp_path, frame, text, capsys):
+    label(tmp_path, "a", frame)
+    (tmp_path / "polygons.json").write_text(text)
+    assert main(["evaluate", str(tmp_path)]) == 1
+    assert "polygons.json is not of the form" in capsys.readouterr().err
 
-    assert sum(weights.numel() for weights in UNet(PRESETS["paper"]).parameters()) == pytest.approx(
-        2.1e6, rel=0.03
-    )
+
+def test_a_manifest_gives_setups_and_kinds(tmp_path, frame):
+    entries = []
+    for name, kind in [("a", "satellite"), ("b", "meteor"), ("c", "unknown")]:
+        label(tmp_path, name, frame)
+        entries.append({"file": f"{name}.fits", "setup": name, "trails": [{"points": LINE, "kind": kind}]})
+    label(tmp_path, "unlabelled", frame)
+    entries.append({"file": "unlabelled.fits", "roles": ["series"]})
+    (tmp_path / "manifest.json").write_text(json.dumps(entries))
+    rows = {row["group"]: row for row in evaluate(labelled_frames(tmp_path), TrailFinder())}
+    assert [rows[group]["kinds"] for group in ("all", "satellite", "meteor")] == [0.5, 1, 0]
+    assert (rows["all"]["trails"], rows["all"]["false"], rows["setup c"]["recall"]) == (3, 0, 1)
 
 
-@pytest.mark.parametrize("start", [["--fine-tune"], []])
-def test_training_writes_networks_that_load(labelled, tmp_path, start, capsys):
-    pytest.importorskip("torch")
-    from trailmask.detect._network import model_files
-
-    brief = ["--steps", "4", "--scenes", "6", "--verifier-steps", "2", "--threads", "1", "--hold-out", "two"]
-    command = ["train", str(labelled), "-o", str(tmp_path / "model"), *brief, *start]
-    assert main(command) == 0
-    assert "2 real frames to train on" in capsys.readouterr().out
-    assert all(
-        new.read_bytes() != old.read_bytes()
-        for new, old in zip(model_files(tmp_path / "model"), model_files(None))
-    )
-    data = sky(seed=5)
-    add_trail(data, LINE, 10 * NOISE)
-    trails = find_trails(data, model=tmp_path / "model")
-    assert not start or covered(trails.to_mask(), LINE) == 1
-    assert main(command) == 1
+def test_evaluate_uses_the_provider(labelled, capsys):
+    assert main(["evaluate", str(labelled), "--provider", "abacus"]) == 1
+    assert "'abacus'" in capsys.readouterr().err

@@ -5,7 +5,6 @@ import pytest
 from astropy.stats import mad_std
 from scipy import integrate, ndimage
 
-from trailmask.detect._views import _trimmed_mean
 from trailmask.imaging import (
     BinnedImage,
     MoffatProfile,
@@ -16,7 +15,6 @@ from trailmask.imaging import (
     gaussian,
     line_sums,
     nanmedian,
-    nanquantiles,
     robust_std,
     weighted_median,
 )
@@ -59,13 +57,6 @@ def test_strip_is_nan_beyond_the_outermost_pixel_centres():
     beyond = np.maximum(abs(x - 29.5) - 29.5, abs(y - 24.5) - 24.5)
     assert np.isnan(strip[beyond > 0.05]).all()
     np.testing.assert_allclose(strip[beyond < -0.05], 1)
-
-
-def test_trimmed_mean_of_three_matches_sorting():
-    cells = np.random.default_rng(0).normal(size=(20, 3, 30)).astype("f4")
-    cells[cells > 0.5] = np.nan
-    expected = nanquantiles(cells.swapaxes(1, 2), np.linspace(0.1, 0.8, 8)).mean(axis=-1)
-    np.testing.assert_allclose(_trimmed_mean(cells), expected, atol=1e-6)
 
 
 def test_binning_is_the_mean_of_good_pixels():

@@ -16,8 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trailmask.evaluation import evaluate, labelled_frames
+    from trailmask.evaluation import evaluate, format_scores, labelled_frames
+    from trailmask.masking import TrailFinder
 
-    scores = evaluate(labelled_frames(arguments.folder), arguments.model, arguments.threads)
-    scores.pprint_all(align=["<", *">>>>>"])
+    finder = TrailFinder(arguments.model, arguments.provider, arguments.threads)
+    print(format_scores(evaluate(labelled_frames(arguments.folder), finder)))
     return 0

@@ -53,7 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
     log_progress()
     if arguments.movers:
         return _train_movers(arguments)
-    from trailmask.evaluation import evaluate, labelled_frames, list_setups
+    from trailmask.evaluation import evaluate, format_scores, labelled_frames, list_setups
+    from trailmask.masking import TrailFinder
     from trailmask.training import (
         FINE_TUNING,
         FROM_NOTHING,
@@ -71,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
     plan = replace(
         plan, **{name: value for name in settings if (value := getattr(arguments, name)) is not None}
     )
-    check_output(arguments.output)
+    check_output(arguments.output, plan.start)
     setups = list_setups(arguments.folder) if arguments.folder else []
     held_out = held_out_setups(setups, arguments.hold_out)
     whole = labelled_frames(arguments.folder, set(setups) - set(held_out)) if arguments.folder else []
@@ -84,9 +85,8 @@ def run(arguments: argparse.Namespace) -> int:
     train(frames, arguments.output, plan, arguments.threads)
     for title, model in [("bundled", None), ("new", arguments.output)] if held_out else []:
         print(f"\nThe {title} networks, on the held-out setups:")
-        evaluate(labelled_frames(arguments.folder, held_out), model, arguments.threads).pprint_all(
-            align=["<", *">>>>>"]
-        )
+        finder = TrailFinder(model, threads=arguments.threads)
+        print(format_scores(evaluate(labelled_frames(arguments.folder, held_out), finder)))
     print(f"Use the new networks with --model {arguments.output}")
     return 0
 

@@ -1,15 +1,16 @@
-"""Detection on plain arrays. Nothing here knows of files, astropy containers or the command line."""
+"""Detection on plain arrays. Nothing here knows of files, astropy containers or the command line.
 
-from trailmask.detect._candidates import CandidateSearch
-from trailmask.detect._examiner import measure_line
-from trailmask.detect._measure import measure_profile, pixel_noise, sample_candidate
-from trailmask.detect._network import STRIDE, Network, model_files, network_input
+Each layer imports only from those after it: ``_pipeline``, ``classify``, ``propose`` and ``measure``,
+``fit``.
+"""
+
+from trailmask.detect._model import model_files
 from trailmask.detect._orientation import Orientation
 from trailmask.detect._pipeline import detect
-from trailmask.detect._refine import line_snr
-from trailmask.detect._track import MIN_FWHM, Candidate
-from trailmask.detect._verifier import Verifier
-from trailmask.detect._views import ACROSS, ALONG, CHANNELS, NUMBERS, VIEWS, Viewer
+from trailmask.detect.classify import ACROSS, ALONG, CHANNELS, NUMBERS, VIEWS, Verifier, Viewer
+from trailmask.detect.fit import MIN_FWHM, Candidate, measure_snr
+from trailmask.detect.measure import measure_line, measure_peak_snr
+from trailmask.detect.propose import STRIDE, CandidateSearch, Network, scale_input
 
 __all__ = [
     "ACROSS",
@@ -26,11 +27,9 @@ __all__ = [
     "Verifier",
     "Viewer",
     "detect",
-    "line_snr",
     "measure_line",
-    "measure_profile",
+    "measure_peak_snr",
+    "measure_snr",
     "model_files",
-    "network_input",
-    "pixel_noise",
-    "sample_candidate",
+    "scale_input",
 ]

@@ -8,20 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from trailmask.core import Trail
-from trailmask.detect._candidates import CandidateSearch
 from trailmask.detect._examiner import Examiner
-from trailmask.detect._network import Network
-from trailmask.detect._refine import line_height
-from trailmask.detect._seeded import seeded_tracks
-from trailmask.detect._selection import (
+from trailmask.detect.classify import (
+    Verifier,
+    Viewer,
     accepted,
     adds_something,
     has_a_chance,
     looks_false_once_measured,
     without_parts,
 )
-from trailmask.detect._verifier import Verifier
-from trailmask.detect._views import Viewer
+from trailmask.detect.fit import measure_ridge_height
+from trailmask.detect.propose import CandidateSearch, Network, follow_seeds
 from trailmask.imaging import MIN_SIDE, Pyramid, resample_line
 
 LIMIT_FWHM = 4.0  # the detection limit is stated for a trail this wide
@@ -49,10 +47,10 @@ def detect(
     examiner = Examiner(pyramid, Viewer(pyramid, candidates), verifier, pool)
 
     # Strong tracks needn't wait to be compared with the lines of chance.
-    examiner.start(track for track in candidates.tracks if track.snr > _STRONG)
+    examiner.start(track for track in candidates.candidates if track.snr > _STRONG)
     searched = pool.submit(candidates.finish)
     examiner.measure_likely()
-    seeded = seeded_tracks(seeds, pyramid)
+    seeded = follow_seeds(seeds, pyramid)
     tracks = [track for track in searched.result() if has_a_chance(track, grey.shape)]
     tracks = sorted([*tracks, *filter(None, seeded)], key=lambda track: -track.snr)
     examiner.start(tracks)
@@ -79,6 +77,6 @@ def _detection_limit(pyramid: Pyramid) -> float:
             np.array([x * columns, y * rows]) + np.outer([-reach, reach], [np.cos(angle), np.sin(angle)]) / 2
         )
         if level.snr_image[int(y * rows), int(x * columns) :][:16].any():
-            noise = line_height(level.snr_image, line, LIMIT_FWHM / 2)[1]
+            noise = measure_ridge_height(level.snr_image, line, LIMIT_FWHM / 2)[1]
             limits.append(noise * np.median(level.rms_at(level.to_frame(resample_line(line, 32)))))
     return float(LIMIT_SNR * np.median(limits) * np.sqrt(reach / min(rows, columns))) if limits else np.nan

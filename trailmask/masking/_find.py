@@ -36,14 +36,16 @@ class TrailFinder:
         values, mask = unpack_frame(data)
         lines = [] if seeds is None else seed_lines(seeds, data)
         network, verifier = self.load()
-        turn = Orientation.of(values, bad := bad_pixels(data, mask))
+        turn = Orientation.choose(values, bad := bad_pixels(data, mask))
         with thread_pool(self.threads) as pool:
-            grey = turn.grey(values, bad, pool)
-            found, limit, empty_seeds = detect(grey, network, verifier, [*map(turn.forth, lines)], pool)
-        for line in map(turn.back, empty_seeds):
+            grey = turn.make_grey(values, bad, pool)
+            found, limit, empty_seeds = detect(grey, network, verifier, [*map(turn.from_frame, lines)], pool)
+        for line in map(turn.to_frame, empty_seeds):
             warnings.warn(f"Found no trail along the seed from {line[0]} to {line[-1]}.", stacklevel=3)
         wcs, unit = getattr(data, "wcs", None), getattr(data, "unit", None)
-        return Trails(map(turn.restored, found), turn.shape, wcs=wcs, unit=unit, limit=limit).of_kind(kinds)
+        return Trails(map(turn.restore_trail, found), turn.shape, wcs=wcs, unit=unit, limit=limit).of_kind(
+            kinds
+        )
 
 
 def find_trails(

@@ -46,8 +46,8 @@ def collect_examples(source: SceneSource, segmenter: Path, scenes: int, seed: in
             candidates = CandidateSearch(pyramid, network, pool, unbinned=bool(rng.random() < 0.5))
             candidates.finish()
             viewer, false = Viewer(pyramid, candidates), 0
-            for index in rng.permutation(len(candidates.tracks)):
-                label = classify(track := candidates.tracks[index], scene)
+            for index in rng.permutation(len(candidates.candidates)):
+                label = classify(track := candidates.candidates[index], scene)
                 false += label == FALSE
                 if label is not None and (label != FALSE or false <= _MOST_FALSE):
                     views, numbers = viewer.describe(track)

@@ -23,7 +23,7 @@ from trailmask.training.trails._candidates import Examples, collect_examples
 from trailmask.training.trails._scenes import SceneSource
 from trailmask.training.trails._segmenter import train_segmenter
 from trailmask.training.trails._verifier import train_verifier
-from trailmask.utils import available_cores
+from trailmask.utils import available_cores, check_outputs
 
 log = logging.getLogger("trailmask")
 _WINDOW = 1024
@@ -84,8 +84,11 @@ def _window(frame: LabelledFrame, centre: np.ndarray, side: int) -> LabelledFram
     return replace(frame, data=data, trails=seen, ignore=ignore)
 
 
-def check_output(output: Path) -> None:
-    """Refuse a folder that holds a finished model."""
+def check_output(output: Path, start: Path | None) -> None:
+    """Refuse a folder that holds a finished model, or the one that training starts from."""
+    check_outputs(
+        [output / path.name for path in model_files(None)], inputs=[*model_files(start), *model_files(None)]
+    )
     if (
         output.is_dir()
         and all(path.exists() for path in model_files(output))

@@ -13,7 +13,7 @@ from torch import nn
 from torch.nn import functional
 
 from trailmask.core import Label, LabelledFrame
-from trailmask.detect import MIN_FWHM, STRIDE, line_snr, network_input
+from trailmask.detect import MIN_FWHM, STRIDE, measure_snr, scale_input
 from trailmask.imaging import BinnedImage, Pyramid, line_length
 from trailmask.training.loop import DEVICE, export, optimise, restore, steps_done
 from trailmask.training.trails._scenes import SceneSource
@@ -107,7 +107,7 @@ class _Batches:
 
 def make_example(scene: LabelledFrame, level: BinnedImage) -> Example:
     """The network's input at one binning, and the class of each of its output pixels."""
-    image = network_input(level.snr_image).astype(np.float16)
+    image = scale_input(level.snr_image).astype(np.float16)
     image = np.pad(image, [(0, max(CROP - size, size % STRIDE)) for size in image.shape])
     target = np.full((image.shape[0] // STRIDE, image.shape[1] // STRIDE), SKY, np.uint8)
     scale = level.factor * STRIDE
@@ -133,5 +133,5 @@ def _is_learnable(label: Label, level: BinnedImage) -> bool:
     """Whether a trail still shows after clouds, noise and compression. Others would teach guessing."""
     points, width = level.from_frame(label.points), label.width / level.factor
     local_share = min(1, _LOCAL_SPAN / line_length(points)) ** 0.5
-    narrow, wide = (line_snr(level.snr_image, points, max(MIN_FWHM, share * width)) for share in (0.4, 1))
+    narrow, wide = (measure_snr(level.snr_image, points, max(MIN_FWHM, share * width)) for share in (0.4, 1))
     return width < _WIDEST and max(narrow, wide) * local_share > 5.5

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from trailmask.detect._candidates import CandidateSearch
-from trailmask.detect._network import STRIDE
-from trailmask.detect._track import Candidate
+from trailmask.detect.fit import Candidate
+from trailmask.detect.propose import STRIDE, CandidateSearch
 from trailmask.imaging import (
     Pyramid,
     distances_to_edge,
@@ -127,7 +126,7 @@ class Viewer:
 
     def _odds(self, track: Candidate) -> list[float]:
         """How a weak line compares with those that chance makes in this frame."""
-        rival = self._candidates.rival
+        rival = self._candidates.chance_snr
         if track.starless_snr is None:
             return [0, 0, 0, min(rival - 5.5, 3)]
         snr = track.starless_snr

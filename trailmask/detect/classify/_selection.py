@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from trailmask.core import Trail
-from trailmask.detect._refine import line_snr
-from trailmask.detect._track import Candidate
+from trailmask.detect.fit import Candidate, measure_snr
 from trailmask.imaging import (
     Pyramid,
     distances_to,
@@ -109,7 +108,7 @@ def adds_something(track: Candidate, trails: list[Trail], pyramid: Pyramid) -> b
     runs = [level.from_frame(probes[run]) for run in np.split(free, np.flatnonzero(np.diff(free) > 1) + 1)]
     fwhm = track.fwhm_at(2)
     needed = _EXTENSION_SNR + 2 * (covered.mean() > 0.7)
-    return any(line_length(run) > 4 and line_snr(level.snr_image, run, fwhm) > needed for run in runs)
+    return any(line_length(run) > 4 and measure_snr(level.snr_image, run, fwhm) > needed for run in runs)
 
 
 def without_parts(trails: list[Trail], whole: Trail) -> list[Trail]:
