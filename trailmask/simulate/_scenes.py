@@ -72,7 +72,7 @@ def simulate_camera(
     truth = LabelledFrame(canvas.image)
 
     arcs = _add_sky(canvas, camera, rate=rate)
-    count = rng.choice([0, 1, 1, 2, 2, 3, 4]) + size // 700
+    count = rng.choice([0, 1, 2, 2, 3, 3, 4]) + size // 700
     if camera is VIDEO:
         _add_video_trails(canvas, truth, camera.trails, count=count)
     else:

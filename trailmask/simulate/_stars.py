@@ -12,6 +12,7 @@ from trailmask.simulate._render import draw_points
 
 _ARC_STEP = 0.8  # pixels between the points that make up an arc
 _MAX_ARC_POINTS = 0.12  # per pixel of the frame, which bounds the time
+_MIN_ARCS = 30  # in a frame, since only their number tells them from trails
 _MIN_CROSSING_ANGLE = np.radians(12)  # at which a trail stands out among star arcs
 
 
@@ -80,10 +81,8 @@ def add_star_arcs(canvas: Canvas, *, length: float) -> StarArcs:
     extent = np.array(canvas.shape[::-1]) + 2 * margin
     filling = canvas.log_uniform(2e-3, 0.4)  # the fraction of the sky that the arcs cover
     count = filling * extent.prod() / (canvas.fwhm * (canvas.fwhm + length))
-    count = max(
-        min(count, _MAX_ARC_POINTS * extent.prod() * _ARC_STEP / length),
-        25 * extent.prod() / canvas.image.size,
-    )
+    count = min(count, _MAX_ARC_POINTS * extent.prod() * _ARC_STEP / length)
+    count = max(count, _MIN_ARCS * extent.prod() / canvas.image.size)
     offsets = rng.random((int(count), 2)) * extent - margin - pole
     radii = np.hypot(*offsets.T)[:, None]
     azimuths = np.arctan2(offsets[:, 1], offsets[:, 0])[:, None]
@@ -100,7 +99,7 @@ def add_star_arcs(canvas: Canvas, *, length: float) -> StarArcs:
     x = pole_track[:, 0] + radii * np.cos(azimuths.astype(np.float32))
     y = pole_track[:, 1] + radii * np.sin(azimuths.astype(np.float32))
 
-    peaks = canvas.log_uniform(0.7, 6) * (1 + rng.pareto(canvas.uniform(0.7, 1.4), radii.shape))
+    peaks = canvas.log_uniform(1.5, 12) * (1 + rng.pareto(canvas.uniform(0.8, 1.5), radii.shape))
     flux = np.minimum(peaks, 3000) * canvas.fwhm * (radii * angle + canvas.fwhm) / samples
     flux = flux * _arc_light_curve(canvas, samples, length=length)
     tints = np.repeat(rng.normal(0, 0.25, radii.shape) * [1, -1], samples, axis=0)

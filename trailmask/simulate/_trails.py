@@ -200,8 +200,10 @@ def _draw_peak(canvas: Canvas, light: np.ndarray, width: float, curve: LightCurv
     snr_per_peak = float(np.sqrt(0.75 * width * (light**2).sum() * STEP))
     if faint or (curve.kind == "satellite" and length > 250 and canvas.chance(0.2)):
         return canvas.log_uniform(8, 30) / snr_per_peak
-    # Taper and flashes need more light than the bare line does.
-    min_snr = 12 if curve.kind == "satellite" else 22
+    # Taper and flashes need more light than the bare line does, and so does a short trail.
+    min_snr = 12 if curve.kind == "satellite" else 24
+    if length < 100:
+        min_snr += 5
     max_snr = 10 * min_snr if canvas.chance(0.55) else 5000
     return canvas.log_uniform(min_snr, max_snr) / (snr_per_peak * min(1, _LOCAL_SPAN / length) ** 0.5)
 

@@ -12,10 +12,13 @@ from trailmask.imaging import is_inside, line_length, line_normals, points_at, r
 from trailmask.simulate._canvas import FWHM_PER_SIGMA, Canvas
 from trailmask.simulate._trails import MIN_LENGTH
 
-_MIN_SNR = 4.0  # along a known line. A blind search needs about twice as much.
+# The S/N that a trail needs, by its length in pixels. Chance mimics a short one in many more places.
+_LENGTHS = (40, 200, 400)
+_MIN_SNRS = (7.5, 4.5, 3.2)
 _MIN_CONTRAST = 10.0  # in units of the pixel noise, at which a profile gives a reliable width
 _MIN_NOISE = 0.3  # of a pixel. Rounding to 8 bits hides that much even where a picture is flat.
 _MIN_ELONGATION = 3.0  # length over width, below which bloom has made a blob of a trail
+_MAX_BLOOM = 6.0  # times its width, to which saturation can swell any trail but a fireball
 _LANES = 45  # on each side of a trail, in which the noise of its S/N is measured
 _MAX_SAMPLES = 1500  # along a trail, which bounds the time
 
@@ -71,21 +74,21 @@ def _trim(label: Label, hidden: np.ndarray) -> Label | None:
 def _measure(label: Label, image: np.ndarray) -> Label | None:
     """The label with its apparent width, or None if it does not stand out from lines beside it."""
     spacing = max(0.7, float(label.width) / 4)
-    centre = resample_line(label.points, max(1, line_length(label.points) / _MAX_SAMPLES))
+    length = line_length(label.points)
+    centre = resample_line(label.points, max(1, length / _MAX_SAMPLES))
     offsets = spacing * np.arange(-_LANES, _LANES + 1, dtype=np.float32)
     normals = line_normals(centre).astype(np.float32)
     x, y = (centre[:, [axis]].astype(np.float32) + normals[:, [axis]] * offsets for axis in (0, 1))
     strip = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     sigma = label.width / spacing / FWHM_PER_SIGMA
-    snr = _measure_snr(strip, sigma)
-    if snr < _MIN_SNR:
-        # A real trail can be much narrower than its label, and a saturated one much wider.
-        snr = max(_measure_snr(strip, 0.4 * sigma), _measure_snr(strip, 3 * sigma))
+    min_snr = np.interp(length, _LENGTHS, _MIN_SNRS)
+    # A real trail can be much narrower than its label, and so can each of an aircraft's lights.
+    stands_out = any(_measure_snr(strip, factor * sigma) > min_snr for factor in (1, 0.4))
     fwhm = spacing * _measure_fwhm(strip)
-    if snr < _MIN_SNR and not fwhm:
-        return None
-    if fwhm > line_length(label.points) / _MIN_ELONGATION:
+    if label.kind != "meteor" and fwhm > _MAX_BLOOM * label.width:
+        return None  # it lies in the glare of something else
+    if not (stands_out or fwhm) or fwhm > length / _MIN_ELONGATION:
         return None
     return replace(label, width=fwhm) if fwhm > 1.3 * label.width else label
 
@@ -106,15 +109,18 @@ def _measure_fwhm(strip: np.ndarray) -> float:
 
 def _measure_snr(strip: np.ndarray, sigma: float) -> float:
     """The S/N of a ridge along the middle of an (along, across) strip."""
-    taps = 2 * int(6 * sigma + 1) + 1
-    kernel = cv2.getGaussianKernel(taps, sigma) - cv2.getGaussianKernel(taps, 2.5 * sigma)
+    taps = 2 * int(8 * sigma + 1) + 1
+    kernel = cv2.getGaussianKernel(taps, sigma) - cv2.getGaussianKernel(taps, 3.5 * sigma)
     ridge = cv2.patchNaNs(cv2.sepFilter2D(strip, -1, kernel, np.ones(1)))
-    # Clipping keeps stars out of the sums, but a row of flashes shows only without it.
     min_noise = _MIN_NOISE * float(np.linalg.norm(kernel))
+    beside = np.abs(np.arange(strip.shape[1]) - _LANES) > min(5 * sigma, _LANES / 2)
+
+    def sum_along(part: np.ndarray) -> float:
+        sums = part.sum(axis=0)
+        noise = max(robust_std(sums[beside]), min_noise * len(part) ** 0.5)
+        return float(sums[_LANES - 1 : _LANES + 2].max()) / noise
+
+    # Clipping keeps stars out of the sums. Flashes show only without it but, unlike a star, in both halves.
     limit = 3 * max(robust_std(ridge[::4, ::4].ravel()), min_noise)
-    snr = 0.0
-    for sums in (ridge.clip(-limit, limit).sum(axis=0), ridge.sum(axis=0)):
-        beside = np.abs(np.arange(len(sums)) - _LANES) > min(5 * sigma, _LANES / 2)
-        noise = max(robust_std(sums[beside]), min_noise * len(strip) ** 0.5)
-        snr = max(snr, float(sums[_LANES - 1 : _LANES + 2].max()) / noise)
-    return snr
+    flashes = min(sum_along(half) for half in np.array_split(ridge, 2))
+    return max(sum_along(ridge.clip(-limit, limit)), flashes)
