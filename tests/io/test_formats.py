@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import tifffile
 from astropy.io import fits
-from PIL import Image
+from PIL import ExifTags, Image, TiffImagePlugin
 from xisf import XISF
 
 import trailmask
 from helpers import LINE, covered, sky
 from trailmask.cli import main
+from trailmask.core import frame_shape
 
 
 def write_dng(path, data):
@@ -129,8 +130,113 @@ def test_every_real_frame_opens_as_its_library_gives_it(real_frames):
     for entry in json.loads((real_frames / "manifest.json").read_text()):
         path = real_frames / entry["file"]
         data = trailmask.read(path).data
-        if path.suffix in (".png", ".jpg", ".tiff"):
+        assert data.shape[-2:] == frame_shape(tuple(entry["shape"])), path.name
+        if path.suffix in (".png", ".jpg", ".jpeg", ".tiff"):
             with Image.open(path) as picture:
                 expected = np.atleast_3d(picture.convert("RGB") if picture.mode in ("P", "LA") else picture)
-            np.testing.assert_array_equal(data, np.moveaxis(expected[..., :3], 2, 0).squeeze())
-        assert list(data.shape[-2:]) == entry["shape"][-2:]
+            assert (data == np.moveaxis(expected[..., :3], 2, 0)).all(), path.name
+
+
+GREY = np.random.default_rng(0).integers(0, 256, (40, 48), np.uint8)
+COLOUR = np.random.default_rng(1).integers(0, 256, (40, 48, 3), np.uint8)
+PLANES = np.moveaxis(COLOUR, 2, 0)
+PALETTE = np.random.default_rng(2).integers(0, 256, (3, 256), np.uint8)
+
+
+def tiff(data, **options):
+    return lambda path: tifffile.imwrite(path, data, **options)
+
+
+def tiff_pages(*pages):
+    def write(path):
+        with tifffile.TiffWriter(path) as file:
+            for page in pages:
+                file.write(page, metadata=None)
+
+    return write
+
+
+def pillow(data, mode=None, palette=None, **options):
+    def write(path):
+        picture = Image.fromarray(data)
+        if palette is not None:
+            picture.putpalette(palette.T.tobytes())
+        picture.convert(mode or picture.mode).save(path, **options)
+
+    return write
+
+
+ENCODINGS = {
+    "palette.tif": (pillow(GREY, palette=PALETTE), PALETTE[:, GREY]),
+    "palette.png": (pillow(GREY, palette=PALETTE), PALETTE[:, GREY]),
+    "grey-palette.tif": (pillow(GREY, palette=PALETTE[[0, 0, 0]]), PALETTE[0, GREY]),
+    "grey-palette.png": (pillow(GREY, palette=PALETTE[[0, 0, 0]]), PALETTE[0, GREY]),
+    "grey-alpha.tif": (pillow(GREY, "LA"), GREY),
+    "grey-alpha.png": (pillow(GREY, "LA"), GREY),
+    "rgba.tif": (pillow(COLOUR, "RGBA"), PLANES),
+    "rgba.png": (pillow(COLOUR, "RGBA"), PLANES),
+    "cmyk.tif": (pillow(COLOUR, "CMYK"), PLANES),
+    "black-ink.tif": (tiff(np.dstack([0 * COLOUR, ~GREY]), photometric="separated"), np.stack([GREY] * 3)),
+    "white-is-zero.tif": (tiff(~GREY, photometric="miniswhite"), GREY),
+    "white-is-zero-16.tif": (tiff(65535 - GREY.astype("u2"), photometric="miniswhite"), GREY),
+    "white-is-zero-1.tif": (tiff(GREY < 9, photometric="miniswhite"), GREY >= 9),
+    "1-bit.tif": (pillow(GREY > 99), GREY > 99),
+    "1-bit.png": (pillow(GREY > 99), 255 * (GREY > 99)),
+    "planar.tif": (tiff(PLANES, photometric="rgb", planarconfig="separate"), PLANES),
+    "channels.tif": (tiff(PLANES, imagej=True, metadata={"axes": "CYX"}), PLANES),
+    "half-float.tif": (tiff(GREY.astype("f2")), GREY),
+    "big-endian.tif": (tiff(GREY.astype("u2"), byteorder=">"), GREY),
+    "thumbnail-first.tif": (tiff_pages(COLOUR[:10, :12], GREY), GREY),
+    "thumbnail-last.tif": (tiff_pages(GREY, GREY[::2, ::2]), GREY),
+    "misnamed.jpg": (pillow(COLOUR, format="png"), PLANES),
+}
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_every_encoding_is_read_as_brightness(tmp_path, name):
+    write, expected = ENCODINGS[name]
+    write(tmp_path / name)
+    data = trailmask.read(tmp_path / name).data
+    assert data.shape == expected.shape
+    np.testing.assert_array_equal(data, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "options"),
+    [("a.tif", "YCbCr", {}), ("a.tif", "YCbCr", {"compression": "jpeg"}), ("a.jpg", "CMYK", {})],
+)
+def test_lossy_colour_spaces_come_back_as_rgb(tmp_path, name, mode, options):
+    colour = np.full((32, 32, 3), (200, 90, 30), np.uint8)
+    pillow(colour, mode, **options)(tmp_path / name)
+    np.testing.assert_allclose(trailmask.read(tmp_path / name).data, np.moveaxis(colour, 2, 0), atol=3)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.tif", tiff_pages(GREY, GREY, GREY)),
+        ("a.tif", tiff(PLANES, imagej=True, metadata={"axes": "TYX"})),
+        ("a.png", pillow(GREY, save_all=True, append_images=[Image.fromarray(~GREY), Image.fromarray(GREY)])),
+    ],
+)
+def test_several_frames_are_not_taken_for_colours(tmp_path, name, write):
+    write(tmp_path / name)
+    with pytest.raises(ValueError, match=r"3 (images|frames).*save each"):
+        trailmask.read(tmp_path / name)
+
+
+@pytest.mark.parametrize(("name", "source_format"), [("a.jpg", "JPEG"), ("a.png", "PNG"), ("a.tif", "TIFF")])
+def test_exif_and_the_source_format_become_cards(tmp_path, name, source_format):
+    exif = Image.Exif()
+    exif[ExifTags.IFD.Exif] = {
+        ExifTags.Base.ExposureTime: TiffImagePlugin.IFDRational(5, 2),
+        ExifTags.Base.ISOSpeedRatings: 1600,
+        ExifTags.Base.DateTimeOriginal: "2026:03:15 01:05:30",
+        ExifTags.Base.OffsetTimeOriginal: "+02:00",
+    }
+    pillow(GREY, exif=exif.tobytes())(tmp_path / name)
+    ccd = trailmask.read(tmp_path / name)
+    cards = [ccd.meta[key] for key in ("EXPTIME", "ISOSPEED", "DATE-LOC", "DATE-OBS", "SRCFMT")]
+    assert cards == [2.5, 1600, "2026-03-15T01:05:30", "2026-03-14T23:05:30", source_format]
+    ccd.write(tmp_path / "copy.fits")
+    assert "SRCFMT" not in trailmask.read(tmp_path / "copy.fits").meta

@@ -1,8 +1,9 @@
 """Reading frames, and writing masks and regions."""
 
 from trailmask.io._dates import get_datetime, get_start_time
+from trailmask.io._errors import decoding
 from trailmask.io._extensions import OWN_NAMES, make_extensions, table_to_trails, users_plane
-from trailmask.io._fits_file import BLOCK, decoding, open_fits
+from trailmask.io._fits_file import BLOCK, open_fits
 from trailmask.io._frame_file import DEFAULT_FOLDER, FrameFile, open_frame
 from trailmask.io._frame_type import FrameType, get_frame_type, is_calibration, is_master
 from trailmask.io._hdus import HduKey, companion, science_indices, select_hdus
@@ -14,6 +15,7 @@ from trailmask.io._keywords import (
     STACK_CARD,
     get_bayer_pattern,
     get_binning,
+    get_black_level,
     get_exposure,
     get_filter,
     get_gain,
@@ -36,10 +38,11 @@ from trailmask.io._names import (
     list_files,
     list_frames,
 )
+from trailmask.io._quiet import ignore_warnings
 from trailmask.io._read import read, read_image, read_trails
 from trailmask.io._regions import Drawing, read_drawing, regions_to_drawing, write_regions
 from trailmask.io._values import get_number, get_text
-from trailmask.io._wcs import is_usable_wcs, take_wcs
+from trailmask.io._wcs import add_colour_axis, is_usable_wcs, take_wcs
 from trailmask.io._write import write_ccd
 
 __all__ = [
@@ -55,6 +58,7 @@ __all__ = [
     "FrameFile",
     "FrameType",
     "HduKey",
+    "add_colour_axis",
     "bare_name",
     "companion",
     "decoding",
@@ -62,6 +66,7 @@ __all__ = [
     "full_header",
     "get_bayer_pattern",
     "get_binning",
+    "get_black_level",
     "get_datetime",
     "get_exposure",
     "get_filter",
@@ -76,6 +81,7 @@ __all__ = [
     "get_temperature",
     "get_text",
     "get_unit",
+    "ignore_warnings",
     "is_calibration",
     "is_fits",
     "is_frame",

@@ -16,6 +16,8 @@ from trailmask.io._values import get_number, get_text, parse_quantity
 ORIGIN_CARD = "TRAILSRC"
 STACK_CARD = "TRAILSTK"
 FORMAT_CARD = "SRCFMT"  # PNG, JPEG, TIFF, XISF or RAW; a frame from a FITS file has none
+# What was subtracted from a camera raw file's first Bayer cell, row by row, in adu.
+BLACK_LEVEL_CARDS = ("BLACK00", "BLACK01", "BLACK10", "BLACK11")
 BAYER_CARDS = ("BAYERPAT", "COLORTYP", "XBAYROFF", "YBAYROFF")
 
 _BAYER_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
@@ -114,6 +116,22 @@ def get_gain(header: HeaderLike) -> float | None:
 def get_offset(header: HeaderLike) -> float | None:
     """Find the camera's offset setting, in the camera's own steps."""
     return get_number(header, "OFFSET", "BLKLEVEL", "CCDOFFST", "CAMOFFSET")
+
+
+def get_black_level(header: HeaderLike) -> np.ndarray:
+    """Find the black level that was subtracted from a camera raw frame when it was read.
+
+    Parameters
+    ----------
+    header : `~astropy.io.fits.Header` or dict
+
+    Returns
+    -------
+    (2, 2) ndarray
+        In adu, for the first 2 × 2 pixels as stored; it repeats across the frame. Zero for other frames.
+    """
+    levels = [get_number(header, keyword) or 0.0 for keyword in BLACK_LEVEL_CARDS]
+    return np.reshape(levels, (2, 2))
 
 
 def get_temperature(header: HeaderLike) -> float | None:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from astropy import nddata
+from astropy import units as u
 from astropy.io import fits
 
 from trailmask.core import (
@@ -24,22 +22,31 @@ from trailmask.core import (
     new_flags,
     on_every_plane,
 )
-from trailmask.io._extensions import own_extension, stored_plane, table_to_trails
-from trailmask.io._fits_file import decoding
+from trailmask.io._errors import decoding, prefix_errors
+from trailmask.io._extensions import own_extension, table_to_trails, users_plane
 from trailmask.io._frame_file import open_frame
 from trailmask.io._hdus import HduKey, companion, select_hdus, squeezed
 from trailmask.io._header import full_header
 from trailmask.io._keywords import get_unit
+from trailmask.io._layout import Hdu
+from trailmask.io._quality import find_bad_pixels
 from trailmask.io._wcs import take_wcs
 
-_UNCERTAINTIES = {kind.__name__: kind for kind in (nddata.VarianceUncertainty, nddata.InverseVariance)}
+# By the UTYPE card that CCDData writes. Without one, a plane holds standard deviations.
+_UNCERTAINTIES = {
+    "VarianceUncertainty": nddata.VarianceUncertainty,
+    "InverseVariance": nddata.InverseVariance,
+}
 
 
-def read(path: str | os.PathLike, hdu: HduKey | None = None, *, unit: Any = None) -> FlaggedCCDData:
+def read(
+    path: str | os.PathLike, hdu: HduKey | None = None, *, unit: str | u.UnitBase | None = None
+) -> FlaggedCCDData:
     """Read a frame, with its mask, flags, uncertainty and WCS.
 
     Unlike `astropy.nddata.CCDData.read`, it finds the image in any HDU, takes the usual spellings of
-    ``BUNIT`` (falling back to adu), and pairs each image of a mosaic with its own mask.
+    ``BUNIT`` (falling back to adu), pairs each image of a mosaic with its own mask, and honours a
+    pipeline's quality planes. :doc:`/reading` has the details.
 
     Parameters
     ----------
@@ -54,24 +61,35 @@ def read(path: str | os.PathLike, hdu: HduKey | None = None, *, unit: Any = None
     Returns
     -------
     `FlaggedCCDData`
-        Colour planes come first. No frame is ever flipped.
+        Colour planes come first. No frame is ever flipped. The mask is True on unusable pixels and on the
+        trails that were masked, and is None if the file says nothing of either.
 
     Raises
     ------
     ValueError
-        If the file is damaged or has no such image. The message names the file and the cause.
+        If the file is damaged, is too large or has no such image. The message names the file and the cause.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import numpy as np
+    >>> import trailmask
+    >>> from astropy.io import fits
+    >>> science = fits.ImageHDU(np.ones((4, 4)), fits.Header({"BUNIT": "e-"}), name="SCI")
+    >>> quality = fits.ImageHDU(np.eye(4, dtype=np.int16), name="DQ")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "frame.fits")
+    ...     fits.HDUList([fits.PrimaryHDU(), science, quality]).writeto(path)
+    ...     ccd = trailmask.read(path)
+    >>> ccd.unit, int(ccd.mask.sum())
+    (Unit("electron"), 4)
     """
-    with _naming(path), open_frame(Path(path)) as file, decoding():
-        index = select_hdus(file.hdus, None if hdu is None else [hdu])[0]
-        ccd = read_image(file.hdus, index, stored_plane(file.hdus, "MASK", index), unit)
+    with prefix_errors(path), open_frame(Path(path)) as file, decoding():
+        index = _select_image(file.hdus, hdu)
+        ccd = read_image(file.hdus, index, users_plane(file.hdus, "MASK", index), unit)
         _add_uncertainty(ccd, file.hdus, index)
-        _add_trail_bit(ccd, file.hdus, index)
-        for name, extension in PLANES.items():
-            plane = companion(file.hdus, extension, index)
-            if plane is not None and "TRAILFMT" in plane.header:
-                setattr(
-                    ccd, name, plane.data.reshape(ccd.shape).astype(bool if name == "premask" else np.uint16)
-                )
+        _add_saved_planes(ccd, file.hdus, index)
+        _add_trails(ccd, file.hdus, index)
         return ccd
 
 
@@ -88,67 +106,132 @@ def read_trails(path: str | os.PathLike, hdu: HduKey | None = None) -> Trails:
     Returns
     -------
     `Trails`
+
+    Raises
+    ------
+    ValueError
+        If the image has not been searched, or as for `read`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import trailmask
+    >>> from trailmask.simulate import make_frame
+    >>> with tempfile.TemporaryDirectory() as name:
+    ...     folder = pathlib.Path(name)
+    ...     make_frame(trails=1).write(folder / "frame.fits")
+    ...     results = trailmask.mask_files(folder / "frame.fits", folder / "masked")
+    ...     trails = trailmask.read_trails(folder / "masked" / "frame.fits")
+    >>> len(trails)
+    1
     """
-    with _naming(path), open_frame(Path(path)) as file, decoding():
-        index = select_hdus(file.hdus, None if hdu is None else [hdu])[0]
-        if (table := own_extension(file.hdus, "TRAILS", index)) is None:
+    with prefix_errors(path), open_frame(Path(path)) as file, decoding():
+        index = _select_image(file.hdus, hdu)
+        table = own_extension(file.hdus, "TRAILS", index)
+        if table is None:
             raise ValueError("it has no TRAILS extension; run 'trailmask mask' on it first")
-        return table_to_trails(table, take_wcs(full_header(file.hdus, index), file.hdus, 2))
+        wcs = take_wcs(full_header(file.hdus, index), file.hdus, ndim=2)
+        return table_to_trails(table, wcs)
 
 
-def read_image(hdus: fits.HDUList, index: int, mask: np.ndarray | None, unit: Any = None) -> FlaggedCCDData:
-    """One image HDU with its own flags and the given mask."""
-    hdu = hdus[index]
-    shape = squeezed(hdu.shape)
-    blank, zero = hdu.header.get("BLANK"), hdu.header.get("BZERO", 0)
+def read_image(
+    hdus: fits.HDUList, index: int, mask: np.ndarray | None, unit: str | u.UnitBase | None = None
+) -> FlaggedCCDData:
+    """Read one image HDU as it was before any trail was masked.
+
+    Parameters
+    ----------
+    hdus : `~astropy.io.fits.HDUList`
+    index : int
+        The image's HDU.
+    mask : ndarray or None
+        The values of its ``MASK`` extension without trails, in the HDU's shape.
+    unit : str or `~astropy.units.Unit`, optional
+        The unit of the pixels, in place of the header's.
+
+    Returns
+    -------
+    `FlaggedCCDData`
+        Its mask is boolean: the pixels that ``MASK`` or any other quality plane calls unusable.
+    """
+    with decoding():
+        data = _read_pixels(hdus[index], index)
+        header = full_header(hdus, index)
+        wcs = take_wcs(header, hdus, ndim=data.ndim)
+        bad_pixels = find_bad_pixels(hdus, index, header, mask)
+        flags = _find_plane(hdus, "FLAGS", index)
+        return FlaggedCCDData(
+            data,
+            unit=unit or get_unit(header),
+            wcs=wcs,
+            meta=header,
+            mask=bad_pixels,
+            flags=None if flags is None else flags.data.reshape(data.shape),
+        )
+
+
+def _select_image(hdus: fits.HDUList, key: HduKey | None) -> int:
+    return select_hdus(hdus, None if key is None else [key])[0]
+
+
+def _read_pixels(hdu: Hdu, index: int) -> np.ndarray:
+    # astropy removes these cards when it scales the pixels.
+    blank = hdu.header.get("BLANK")
+    zero = hdu.header.get("BZERO", 0)
     try:
-        data = hdu.data.reshape(shape)
+        data = hdu.data.reshape(squeezed(hdu.shape))
+    except MemoryError:
+        raise
     except Exception as error:  # astropy's decompression errors have no public class
         raise ValueError(f"the pixels of HDU {index} are truncated or corrupt: {error}") from error
     if isinstance(blank, int) and data.dtype.kind in "iu":  # astropy 8.0.0 leaves unsigned blanks as they are
-        data = np.where(data == blank + int(zero), np.float32("nan"), data)
-    if mask is not None:
-        mask = mask.reshape(shape) != 0
-    header, flags = full_header(hdus, index), companion(hdus, "FLAGS", index)
-    return FlaggedCCDData(
-        data,
-        unit=unit or get_unit(header),
-        wcs=take_wcs(header, hdus, data.ndim),
-        meta=header,
-        mask=mask,
-        flags=flags.data.reshape(shape)
-        if flags is not None and flags.is_image and flags.shape == hdu.shape
-        else None,
-    )
+        return np.where(data == blank + int(zero), np.float32("nan"), data)
+    return data
+
+
+def _find_plane(hdus: fits.HDUList, name: str, index: int) -> Hdu | None:
+    """An image's extension of this name, if it has the image's shape."""
+    hdu = companion(hdus, name, index)
+    if hdu is None or not hdu.is_image or hdu.shape != hdus[index].shape:
+        return None
+    return hdu
 
 
 def _add_uncertainty(ccd: FlaggedCCDData, hdus: fits.HDUList, index: int) -> None:
     for name in ("UNCERT", "ERR"):
-        hdu = companion(hdus, name, index)
-        if hdu is not None and hdu.is_image and hdu.shape == hdus[index].shape:
-            kind = _UNCERTAINTIES.get(hdu.header.get("UTYPE"), nddata.StdDevUncertainty)
-            ccd.uncertainty = kind(hdu.data.reshape(ccd.shape), copy=False)
+        hdu = _find_plane(hdus, name, index)
+        if hdu is not None:
+            uncertainty_class = _UNCERTAINTIES.get(hdu.header.get("UTYPE"), nddata.StdDevUncertainty)
+            ccd.uncertainty = uncertainty_class(hdu.data.reshape(ccd.shape), copy=False)
             return
 
 
-def _add_trail_bit(ccd: FlaggedCCDData, hdus: fits.HDUList, index: int) -> None:
-    trail, table = (own_extension(hdus, name, index) for name in ("TRAILMASK", "TRAILS"))
+def _add_saved_planes(ccd: FlaggedCCDData, hdus: fits.HDUList, index: int) -> None:
+    """Restore the planes that `FlaggedCCDData.write` saves beside astropy's."""
+    for attribute, name in PLANES.items():
+        hdu = _find_plane(hdus, name, index)
+        if hdu is not None and "TRAILFMT" in hdu.header:
+            dtype = bool if attribute == "premask" else np.uint16
+            setattr(ccd, attribute, hdu.data.reshape(ccd.shape).astype(dtype))
+
+
+def _add_trails(ccd: FlaggedCCDData, hdus: fits.HDUList, index: int) -> None:
+    """Mask and flag the trails that ``trailmask mask`` found, whichever bit it set in the file's planes."""
+    table = own_extension(hdus, "TRAILS", index)
     if table is not None:
         ccd.meta[COUNT_CARD] = table.header["NAXIS2"]
-    if trail is None:
+    trail_hdu = own_extension(hdus, "TRAILMASK", index)
+    if trail_hdu is None:
         return
-    bit = ccd.meta.get(BIT_CARD) or trail.header.get(BIT_CARD)
+    on_trail = on_every_plane(trail_hdu.data != 0, ccd.shape)
+    has_bad_pixels = ccd.mask is not None and ccd.mask.any()
+    ccd.premask = ccd.mask if has_bad_pixels else None
+    ccd.mask = ccd.mask | on_trail if has_bad_pixels else on_trail.copy()
+
+    bit = ccd.meta.get(BIT_CARD) or trail_hdu.header.get(BIT_CARD)
     if ccd.flags is None:
         bit = bit or DEFAULT_BIT
         ccd.flags = new_flags(ccd.shape, bit)
     if bit and is_bitmask(ccd.flags):
-        ccd.flags[on_every_plane(trail.data != 0, ccd.shape)] |= check_bit(bit, ccd.flags.dtype)
+        ccd.flags[on_trail] |= check_bit(bit, ccd.flags.dtype)
         ccd.meta[BIT_CARD] = bit
-
-
-@contextmanager
-def _naming(path: str | os.PathLike) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.wcs import WCS
+
+import trailmask
+
+LINEAR = {"CRVAL1": 10, "CRVAL2": 20, "CRPIX1": 50, "CRPIX2": 40, "CD1_1": -1e-3, "CD2_2": 1e-3}
+POLYNOMIAL = {"PV1_1": 1, "PV2_1": 1, "PV1_4": 0.1, "PV2_7": 0.2}
+DISTORTIONS = {
+    "TAN": {},
+    "TPV": POLYNOMIAL,
+    "TAN-SIP": {"A_ORDER": 2, "B_ORDER": 2, "A_2_0": 1e-4, "B_1_1": 1e-4},
+}
+
+
+@pytest.fixture(params=DISTORTIONS)
+def solved(request, tmp_path, frame):
+    """A colour frame as read from a file, and its WCS as astropy reads the cards."""
+    axes = {"CTYPE1": f"RA---{request.param}", "CTYPE2": f"DEC--{request.param}"}
+    header = fits.Header(axes | LINEAR | DISTORTIONS[request.param])
+    fits.writeto(tmp_path / "a.fits", np.stack([frame] * 3), header)
+    return trailmask.read(tmp_path / "a.fits"), WCS(header)
+
+
+def test_a_colour_frame_keeps_its_wcs_through_masking_and_writing(solved, tmp_path):
+    ccd, truth = solved
+    trailmask.mask_trails(ccd).write(tmp_path / "b.fits")
+    copy = trailmask.read(tmp_path / "b.fits")
+    expected = truth.pixel_to_world_values(300, 200)
+    np.testing.assert_allclose(
+        copy.wcs.celestial.pixel_to_world_values(300, 200), expected, atol=1e-9, rtol=0
+    )
+    (row,) = trailmask.find_trails(ccd).to_table()
+    expected = truth.pixel_to_world_values(row["x0"], row["y0"])
+    np.testing.assert_allclose([row["ra0"], row["dec0"]], expected, atol=1e-9, rtol=0)
