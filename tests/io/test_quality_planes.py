@@ -46,7 +46,14 @@ def test_each_kind_of_plane_masks_its_pixels(tmp_path, name, values, data):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("OBJMASK", BITS), ("SRC_MASK", BITS), ("WHT", np.zeros(SHAPE)), ("ERR", 1.0 * BAD), ("BPM", BITS[:4])],
+    [
+        ("OBJMASK", BITS),
+        ("SRC_MASK", BITS),
+        ("WHT", np.zeros(SHAPE)),
+        ("ERR", 1.0 * BAD),
+        ("BPM", BITS[:4]),
+        ("QUALITY", BITS / 7),
+    ],
 )
 def test_other_planes_mask_nothing(tmp_path, name, values):
     assert trailmask.read(write(tmp_path, plane("SCI"), plane(name, values))).mask is None

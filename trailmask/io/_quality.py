@@ -57,7 +57,7 @@ def find_bad_pixels(
     Returns
     -------
     ndarray of bool, or None
-        In the frame's shape. None if the image has no such plane.
+        In the frame's shape. None if the image has no quality plane, and no weight of zero.
     """
     shape = squeezed(hdus[index].shape)
     merged = None
@@ -80,8 +80,9 @@ def _read_planes(
         yield _decode_quality(mask, "MASK", mask_hdu.header if mask_hdu else fits.Header(), header)
     # This plane too may hold the trails of an earlier run, which are no bad pixels.
     quality = users_plane(hdus, "DQ", index)
-    if quality is not None:
-        yield _decode_quality(quality, "DQ", companions.pop("DQ").header, header)
+    if quality is not None and _holds_flags(quality):
+        yield _decode_quality(quality, "DQ", companions["DQ"].header, header)
+    companions.pop("DQ", None)
     if _is_ccddata(header, mask_hdu, mask):
         companions.pop("FLAGS", None)
 
@@ -90,13 +91,20 @@ def _read_planes(
             continue
         role = re.sub("[._ -]", "", name)
         if _QUALITY_NAMES.fullmatch(role):
-            yield _decode_quality(_read_pixels(hdu), role, hdu.header, header)
+            values = _read_pixels(hdu)
+            if _holds_flags(values):
+                yield _decode_quality(values, role, hdu.header, header)
         elif _WEIGHT_NAMES.fullmatch(role) or _VARIANCE_NAMES.fullmatch(role):
             values = _read_pixels(hdu)
             usable = np.isfinite(values) & (values > 0)
             # A plane with nothing positive in it was never filled in.
-            if usable.any():
+            if usable.any() and not usable.all():
                 yield ~usable
+
+
+def _holds_flags(values: np.ndarray) -> bool:
+    """Flags are whole numbers, even if stored as floats. A plane of fractions measures something else."""
+    return values.dtype.kind != "f" or np.array_equal(values, np.rint(values), equal_nan=True)
 
 
 def _is_ccddata(header: fits.Header, mask_hdu: Hdu | None, mask: np.ndarray | None) -> bool:

@@ -87,7 +87,9 @@ def is_usable_wcs(wcs: WCS | None) -> bool:
 
 def _select_celestial_cards(header: fits.Header) -> fits.Header:
     """A copy of a header without the axes after the second, and with numbers as numbers."""
-    cards = fits.Header([card for card in header.cards if not _LATER_AXES.fullmatch(card.keyword)], copy=True)
+    kept = [card for card in header.cards if not _LATER_AXES.fullmatch(card.keyword)]
+    # The site stays in the header. In a WCS it would warn at each unpickling, as from a worker.
+    cards = fits.Header([card for card in kept if not card.keyword.startswith("OBSGEO")], copy=True)
     for keyword in filter(_NUMERIC_CARDS.fullmatch, list(cards)):
         # wcslib passes over numbers in quotes, which some pipelines write, and puts the frame at (0, 0).
         number = get_number(cards, keyword)

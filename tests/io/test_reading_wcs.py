@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -34,3 +36,12 @@ def test_a_colour_frame_keeps_its_wcs_through_masking_and_writing(solved, tmp_pa
     (row,) = trailmask.find_trails(ccd).to_table()
     expected = truth.pixel_to_world_values(row["x0"], row["y0"])
     np.testing.assert_allclose([row["ra0"], row["dec0"]], expected, atol=1e-9, rtol=0)
+
+
+def test_the_wcs_crosses_between_processes_without_a_warning(tmp_path):
+    site = {"OBSGEO-X": 1818700.0, "OBSGEO-Y": -5215900.0, "OBSGEO-Z": -3187500.0}
+    header = fits.Header({"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN"} | LINEAR | site)
+    fits.writeto(tmp_path / "a.fits", np.zeros((8, 8)), header)
+    ccd = trailmask.read(tmp_path / "a.fits")
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(ccd.wcs)).pixel_to_world_values(49, 39), [10, 20])
+    assert ccd.meta["OBSGEO-X"] == site["OBSGEO-X"]
