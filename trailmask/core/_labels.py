@@ -12,7 +12,17 @@ KINDS = ("satellite", "meteor", "aircraft")
 
 @dataclass(frozen=True, eq=False)
 class Label:
-    """A known trail: its centre line as (x, y) rows, its width in pixels and, if known, its kind."""
+    """A known trail.
+
+    Attributes
+    ----------
+    points : `~numpy.ndarray`
+        (points, 2) 0-based x and y along its centre line.
+    width : float
+        In pixels.
+    kind : str or None
+        One of `KINDS`, or None if it is not known.
+    """
 
     points: np.ndarray
     width: float
@@ -21,11 +31,22 @@ class Label:
 
 @dataclass(eq=False)
 class LabelledFrame:
-    """A grey float32 frame with all of its trails.
+    """A frame with all of its trails.
 
-    `ignore` holds lines that count neither as trail nor as sky. `hidden` marks pixels where something
-    stands in front of the sky. `colour` holds the red, green and blue planes of a colour frame as a
-    (3, rows, columns) float32 array, whose mean is `data`.
+    Attributes
+    ----------
+    data : `~numpy.ndarray`
+        (rows, columns) float32 grey values, with NaN where there are no data.
+    trails : list of `Label`
+        Every trail that shows.
+    ignore : list of `Label`
+        Lines that count neither as trail nor as sky, except where one of `trails` lies on them.
+    hidden : `~numpy.ndarray` or None
+        (rows, columns) bool. True where something stands in front of the sky.
+    name, setup : str
+        The frame's file, and the camera and optics that took it.
+    colour : `~numpy.ndarray` or None
+        (3, rows, columns) float32 red, green and blue, whose mean is `data`. None in a grey frame.
     """
 
     data: np.ndarray
@@ -38,9 +59,13 @@ class LabelledFrame:
 
 
 def polygon_axis(polygon: np.ndarray) -> Label:
-    """The long axis and the width of the smallest rectangle around a polygon."""
+    """Reduce an outline to the long axis and the width of the smallest rectangle around it.
+
+    `polygon` is (vertices, 2) x and y, in pixels.
+    """
     corners = cv2.boxPoints(cv2.minAreaRect(np.array(polygon, np.float32))).astype(float)
-    if np.hypot(*(corners[0] - corners[1])) > np.hypot(*(corners[1] - corners[2])):
-        corners = np.roll(corners, 1, axis=0)
+    sides = np.hypot(*(corners[1:3] - corners[:2]).T)
+    if sides[0] > sides[1]:
+        corners = np.roll(corners, shift=1, axis=0)  # so that a short side comes first
     axis = np.array([corners[:2].mean(axis=0), corners[2:].mean(axis=0)])
-    return Label(axis, float(np.hypot(*(corners[0] - corners[1]))))
+    return Label(axis, width=float(np.hypot(*(corners[0] - corners[1]))))

@@ -47,7 +47,7 @@ def augmented_scene(frame: LabelledFrame, size: int, rng: np.random.Generator) -
     >>> augmented_scene(sky, 128, np.random.default_rng(0)).data.shape
     (128, 128)
     """
-    canvas, truth = _draw_view(frame, size, rng)
+    canvas, truth = _sample_view(frame, size, rng)
     if canvas.chance(0.08):
         # In a negative, branches and masts stand for lit ones.
         canvas.set_colour_planes(-canvas.colour_planes())
@@ -131,7 +131,7 @@ def _restretch(canvas: Canvas) -> np.ndarray:
     return _normalise(canvas)
 
 
-def _draw_view(frame: LabelledFrame, size: int, rng: np.random.Generator) -> tuple[Canvas, LabelledFrame]:
+def _sample_view(frame: LabelledFrame, size: int, rng: np.random.Generator) -> tuple[Canvas, LabelledFrame]:
     """The largest view, up to `size`, that a random turn, flip and zoom leave inside the frame."""
     shortest_side = min(frame.data.shape)
     zoom = 1.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from trailmask.simulate import _foreground, _optics, _processing, _sensor, _sky, _stars, _structures
 from trailmask.simulate._canvas import Canvas
-from trailmask.simulate._trails import TrailMix
+from trailmask.simulate._tracks import TrailMix
 
 Effects = dict[Callable[[Canvas], None], float]  # what may be drawn, in order, with its probability
 

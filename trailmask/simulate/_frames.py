@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.nddata import CCDData
+from numpy.typing import ArrayLike
 
 from trailmask.imaging import MoffatProfile, draw_trail, is_inside
 from trailmask.simulate import _stars
 from trailmask.simulate._canvas import Canvas, unit_vector
 
-SKY, NOISE, FWHM = 1000.0, 10.0, 3.0
-_EXPOSURE, _CADENCE = 240, 300  # seconds
-_POINT_RADIUS = 14
+if TYPE_CHECKING:
+    from astropy.wcs import WCS
+
+SKY = 1000.0  # adu
+NOISE = 10.0  # adu
+FWHM = 3.0  # pixels
+_EXPOSURE = 240  # seconds
+_CADENCE = 300  # seconds
+_FIRST_EXPOSURE = np.datetime64("2026-03-14T21:00:00")
+_PIXEL_SCALE = 1 / 3600  # degrees
+_STAR_BETA = 5  # a Moffat index whose wings hold next to no light
+_STAR_RADIUS = 14  # pixels, beyond which no light is drawn
 
 
 def make_frame(
@@ -45,22 +55,31 @@ def make_frame(
     -------
     `~astropy.nddata.CCDData`
         A float32 frame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from trailmask.simulate import make_frame
+    >>> frame = make_frame((200, 300), trails=2, seed=1)
+    >>> frame.shape
+    (200, 300)
+    >>> round(float(np.median(frame.data)), -1)
+    1000.0
     """
     canvas = Canvas(np.zeros(shape, np.float32), FWHM, np.random.default_rng([0, field]))
     _stars.add_stars(canvas, density=stars / 1e6)
     canvas.rng = np.random.default_rng([1, seed])
+    along = np.arange(-2, 2, 1e-3) * canvas.size
     for _ in range(trails):
-        line = canvas.position(-0.2) + np.outer(
-            np.arange(-2, 2, 1e-3) * canvas.size, unit_vector(canvas.angle())
-        )
+        line = canvas.position(margin=-0.2) + np.outer(along, unit_vector(canvas.angle()))
         ends = line[is_inside(line, shape)][[0, -1]]
-        add_trail(canvas.image, ends, canvas.log_uniform(2, 30), fwhm=FWHM * canvas.uniform(1, 1.6))
-    canvas.image += canvas.rng.standard_normal(shape, np.float32)
+        add_trail(canvas.image, ends, peak=canvas.log_uniform(2, 30), fwhm=FWHM * canvas.uniform(1, 1.6))
+    canvas.image += canvas.white_noise()
     return CCDData(SKY + NOISE * canvas.image, unit="adu")
 
 
 def make_series(
-    movers: Any = (),
+    movers: ArrayLike = (),
     *,
     frames: int = 12,
     shape: tuple[int, int] = (256, 256),
@@ -85,48 +104,65 @@ def make_series(
     -------
     list of `~astropy.nddata.CCDData`
         With ``DATE-OBS``, ``EXPTIME`` and a WCS.
-    """
-    from astropy.wcs import WCS
 
-    rng, count = np.random.default_rng([2, seed]), int(stars * shape[0] * shape[1] / 1e6)
+    Examples
+    --------
+    >>> from trailmask.simulate import make_series
+    >>> asteroid = (40, 60, 12, -5, 2000)
+    >>> series = make_series([asteroid], frames=3, shape=(128, 128))
+    >>> [frame.header["DATE-OBS"] for frame in series]
+    ['2026-03-14T21:00:00', '2026-03-14T21:05:00', '2026-03-14T21:10:00']
+    """
+    rng = np.random.default_rng([2, seed])
+    count = int(stars * shape[0] * shape[1] / 1e6)
     fluxes = np.minimum(400 * (1 + rng.pareto(0.7, count)), 3e5)
-    sources = np.column_stack([rng.random((count, 2)) * shape[::-1], np.zeros((count, 2)), fluxes])
-    sources = np.concatenate([sources, np.reshape(movers, (-1, 5))])
+    positions = rng.random((count, 2)) * shape[::-1]
+    fixed_stars = np.column_stack([positions, np.zeros((count, 2)), fluxes])
+    sources = np.concatenate([fixed_stars, np.reshape(movers, (-1, 5))])
     series = []
-    for number in range(frames):
+    for index in range(frames):
         image = SKY + NOISE * rng.standard_normal(shape, np.float32)
-        dither, fwhm = rng.uniform(-3, 3, 2) * bool(number), FWHM * rng.uniform(0.9, 1.2)
-        for *start, vx, vy, flux in sources:
-            steps = 1 + int(np.hypot(vx, vy) * _EXPOSURE / 3600 * 2)
-            hours = (number * _CADENCE + ((np.arange(steps) + 0.5) / steps - 0.5) * _EXPOSURE) / 3600
-            for place in start + dither + np.outer(hours, [vx, vy]):
-                _add_point(image, place, flux / steps, fwhm)
-        wcs = WCS(naxis=2)
-        wcs.wcs.ctype, wcs.wcs.crval, wcs.wcs.cdelt = (
-            ("RA---TAN", "DEC--TAN"),
-            (150, 12),
-            (-1 / 3600, 1 / 3600),
-        )
-        wcs.wcs.crpix = np.array(shape[::-1]) / 2 + dither
-        start_time = np.datetime64("2026-03-14T21:00:00") + np.timedelta64(number * _CADENCE, "s")
-        series.append(
-            CCDData(image, unit="adu", wcs=wcs, meta={"DATE-OBS": str(start_time), "EXPTIME": _EXPOSURE})
-        )
+        dither = rng.uniform(-3, 3, 2)
+        if index == 0:
+            dither[:] = 0  # the movers' positions refer to this frame
+        fwhm = FWHM * rng.uniform(0.9, 1.2)
+        for x, y, vx, vy, flux in sources:
+            steps = 1 + int(np.hypot(vx, vy) * _EXPOSURE / 3600 * 2)  # two to each pixel that it moves
+            from_middle = ((np.arange(steps) + 0.5) / steps - 0.5) * _EXPOSURE
+            hours = (index * _CADENCE + from_middle) / 3600
+            for position in dither + [x, y] + np.outer(hours, [vx, vy]):
+                _add_star(image, position, flux=flux / steps, fwhm=fwhm)
+        start_time = _FIRST_EXPOSURE + np.timedelta64(index * _CADENCE, "s")
+        header = {"DATE-OBS": str(start_time), "EXPTIME": _EXPOSURE}
+        series.append(CCDData(image, unit="adu", wcs=_make_wcs(shape, dither), meta=header))
     return series
 
 
-def _add_point(image: np.ndarray, place: np.ndarray, flux: float, fwhm: float) -> None:
-    """A Moffat profile of index 5, whose wings hold next to no light."""
-    left, top = np.rint(place).astype(int) - _POINT_RADIUS
-    view = image[
-        max(top, 0) : max(top + 2 * _POINT_RADIUS, 0), max(left, 0) : max(left + 2 * _POINT_RADIUS, 0)
-    ]
+def _make_wcs(shape: tuple[int, int], dither: np.ndarray) -> WCS:
+    from astropy.wcs import WCS  # slow to import
+
+    wcs = WCS(naxis=2)
+    wcs.wcs.ctype = ("RA---TAN", "DEC--TAN")
+    wcs.wcs.crval = (150, 12)
+    wcs.wcs.cdelt = (-_PIXEL_SCALE, _PIXEL_SCALE)
+    wcs.wcs.crpix = np.array(shape[::-1]) / 2 + dither
+    return wcs
+
+
+def _add_star(image: np.ndarray, position: np.ndarray, *, flux: float, fwhm: float) -> None:
+    corner = np.rint(position).astype(int) - _STAR_RADIUS
+    left, top = np.maximum(corner, 0)
+    right, bottom = np.maximum(corner + 2 * _STAR_RADIUS, 0)
+    view = image[top:bottom, left:right]
     y, x = np.ogrid[: view.shape[0], : view.shape[1]]
-    radii = np.hypot(x + max(left, 0) - place[0], y + max(top, 0) - place[1])
-    view += flux * 4 * (2**0.2 - 1) * 4 / (np.pi * fwhm**2) * MoffatProfile(fwhm, 5)(radii)
+    radii = np.hypot(x + left - position[0], y + top - position[1])
+    peak = flux * 4 * (2 ** (1 / _STAR_BETA) - 1) * (_STAR_BETA - 1) / (np.pi * fwhm**2)
+    view += peak * MoffatProfile(fwhm, beta=_STAR_BETA)(radii)
 
 
-def add_trail(image: np.ndarray, points: Any, peak: Any, *, fwhm: float = FWHM, power: float = 3.5) -> None:
+def add_trail(
+    image: np.ndarray, points: ArrayLike, peak: ArrayLike, *, fwhm: float = FWHM, power: float = 3.5
+) -> None:
     """Add a trail with a Moffat cross-section to an image, in place.
 
     Parameters
@@ -141,5 +177,14 @@ def add_trail(image: np.ndarray, points: Any, peak: Any, *, fwhm: float = FWHM, 
         The full width at half maximum, in pixels.
     power : float, optional
         The Moffat index. A low one gives broad wings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from trailmask.simulate import add_trail
+    >>> image = np.zeros((40, 100))
+    >>> add_trail(image, [(10, 20), (90, 20)], peak=8, fwhm=4)
+    >>> image[[18, 20, 22], 50].round(1)
+    array([4., 8., 4.])
     """
-    draw_trail(image, np.array(points, float), np.asarray(peak, float), MoffatProfile(fwhm, power))
+    draw_trail(image, np.array(points, float), np.asarray(peak, float), MoffatProfile(fwhm, beta=power))

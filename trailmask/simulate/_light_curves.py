@@ -51,8 +51,8 @@ def _flash(cycles: np.ndarray, *, fwhm: float) -> np.ndarray:
     return np.diff(np.floor(cycles), prepend=np.floor(cycles[0])) * fwhm / STEP
 
 
-def draw_satellite(canvas: Canvas, along: np.ndarray, fwhm: float) -> LightCurve:
-    """Draw sunlight that is steady from shutter to shutter, or tumbles, glints, flares or is eclipsed."""
+def sample_satellite(canvas: Canvas, along: np.ndarray, fwhm: float) -> LightCurve:
+    """Choose sunlight that is steady from shutter to shutter, or tumbles, glints, flares or is eclipsed."""
     length = along[-1]
     phase = along / length
     kind: str | None = "satellite"
@@ -73,7 +73,7 @@ def draw_satellite(canvas: Canvas, along: np.ndarray, fwhm: float) -> LightCurve
     elif behaviour == "eclipsed":
         light *= np.clip((1.03 - phase) / canvas.uniform(0.15, 0.9), 0, 1)
     elif behaviour == "glinting" and length > 30 * fwhm:
-        light *= _draw_glints(canvas, along, fwhm)
+        light *= _sample_glints(canvas, along, fwhm)
     elif behaviour == "stacked" and length > 60 * fwhm:
         # The shutter closed briefly between the exposures of a stack.
         exposures = canvas.uniform(1.5, 5)
@@ -91,7 +91,7 @@ def draw_satellite(canvas: Canvas, along: np.ndarray, fwhm: float) -> LightCurve
     return LightCurve([Light(light, tint)], kind)
 
 
-def _draw_glints(canvas: Canvas, along: np.ndarray, fwhm: float) -> np.ndarray:
+def _sample_glints(canvas: Canvas, along: np.ndarray, fwhm: float) -> np.ndarray:
     """Unlike strobes, the glints of a spinning satellite last a while and differ in brightness."""
     period = min(fwhm * canvas.log_uniform(5, 40), along[-1] / 6)
     cycles = along / period + canvas.uniform(0, 1)
@@ -103,8 +103,8 @@ def _draw_glints(canvas: Canvas, along: np.ndarray, fwhm: float) -> np.ndarray:
     return glints
 
 
-def draw_meteor(canvas: Canvas, along: np.ndarray, fwhm: float) -> LightCurve:
-    """Draw a slow rise from nothing and a faster fall, with flares and perhaps a terminal burst."""
+def sample_meteor(canvas: Canvas, along: np.ndarray, fwhm: float) -> LightCurve:
+    """Choose a slow rise from nothing and a faster fall, with flares and perhaps a terminal burst."""
     length = along[-1]
     phase = (along + 0.5) / (length + 1)
     fireball = length > 20 * fwhm and canvas.chance(0.38)
@@ -137,21 +137,21 @@ def draw_meteor(canvas: Canvas, along: np.ndarray, fwhm: float) -> LightCurve:
     return LightCurve([Light(light, start + np.outer(blend, end - start))], "meteor", fireball)
 
 
-def draw_aircraft(canvas: Canvas, along: np.ndarray, fwhm: float) -> LightCurve:
-    """Draw steady navigation lights side by side, a red beacon, white strobes, or any mixture of them."""
+def sample_aircraft(canvas: Canvas, along: np.ndarray, fwhm: float) -> LightCurve:
+    """Choose steady navigation lights side by side, a red beacon, white strobes, or any mixture of them."""
     length = along[-1]
     span = min(fwhm * canvas.log_uniform(1.8, 14), length / 7) if canvas.chance(0.5) else 0.0
     resolved = span > 1.6 * fwhm
     lights = []
     if resolved and canvas.chance(0.85):
-        lights += _draw_navigation_lights(canvas, len(along), span)
+        lights += _sample_navigation_lights(canvas, len(along), span)
     elif canvas.chance(0.68):
         tint = canvas.uniform(0.3, 1) * canvas.rng.choice([_WHITE, _AMBER, _AMBER, _RED, _GREEN])
         lights.append(Light(np.ones(len(along)), tint))
 
     kind: str | None = "aircraft"
     if not lights or canvas.chance(0.6 if len(lights) > 1 else 0.93):
-        lights += _draw_flashing_lights(canvas, along, fwhm, span)
+        lights += _sample_flashing_lights(canvas, along, fwhm, span)
     elif len(lights) == 1:
         kind = None  # one steady light, as a satellite has
 
@@ -161,7 +161,7 @@ def draw_aircraft(canvas: Canvas, along: np.ndarray, fwhm: float) -> LightCurve:
     return LightCurve([light._replace(brightness=light.brightness * fading) for light in lights], kind)
 
 
-def _draw_navigation_lights(canvas: Canvas, samples: int, span: float) -> list[Light]:
+def _sample_navigation_lights(canvas: Canvas, samples: int, span: float) -> list[Light]:
     coloured = canvas.uniform(0.4, 1) if canvas.chance(0.7) else 0
     places = [(-span / 2, coloured * _RED), (span / 2, coloured * _GREEN)]
     for _ in range(canvas.rng.choice([0, 0, 1, 1, 1, 2, 3])):
@@ -170,7 +170,7 @@ def _draw_navigation_lights(canvas: Canvas, samples: int, span: float) -> list[L
     return [Light(np.full(samples, canvas.rng.lognormal(0, spread)), tint, offset) for offset, tint in places]
 
 
-def _draw_flashing_lights(canvas: Canvas, along: np.ndarray, fwhm: float, span: float) -> list[Light]:
+def _sample_flashing_lights(canvas: Canvas, along: np.ndarray, fwhm: float, span: float) -> list[Light]:
     length = along[-1]
     period = min(max(fwhm * canvas.log_uniform(2.8, 30), span), length / 4.5)
     perspective = canvas.uniform(-0.3, 0.3) if canvas.chance(0.4) else 0

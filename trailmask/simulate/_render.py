@@ -1,16 +1,29 @@
-"""Render points, soft lines and diverging rays at subpixel positions."""
+"""Render points, moving lights, soft lines and diverging rays at subpixel positions."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from trailmask.imaging import line_length, points_at
+from trailmask.imaging import line_length, line_normals, points_at
 from trailmask.simulate._canvas import FWHM_PER_SIGMA, Canvas, gaussian, rotate_offsets, unit_vector
+from trailmask.simulate._light_curves import STEP, Light
 
 LINE_AREA = 1.064  # the flux of a Gaussian line per pixel of length, in units of its peak times its FWHM
 _MIN_BINNED_SIGMA = 1.6  # pixels. A wide Gaussian is drawn on a grid that just samples it.
 _BILINEAR_VARIANCE = 1 / 6  # pixels², which sharing a point among four pixels adds to the PSF's
+_WING_RATIO = 2.3  # of the widths of successive Gaussians in the PSF, which mimic power-law wings
+_FAINTEST_WING = 0.1  # in units of the noise
+_CHUNK = 400  # samples drawn at a time, so that a diagonal's bounding boxes stay small
+
+
+class Psf(NamedTuple):
+    """A Gaussian core of `fwhm` pixels, and wider Gaussians, each `wing` times as high as the last."""
+
+    fwhm: float
+    wing: float
 
 
 def draw_points(
@@ -86,6 +99,47 @@ def _paste(image: np.ndarray, stamp: np.ndarray, *, left: int, top: int) -> None
     stamp = stamp[max(-top, 0) :, max(-left, 0) :]
     view = image[max(top, 0) :, max(left, 0) :][: stamp.shape[0], : stamp.shape[1]]
     view += stamp[: view.shape[0], : view.shape[1]]
+
+
+def draw_lights(
+    canvas: Canvas,
+    positions: np.ndarray,
+    lights: list[Light],
+    psf: Psf,
+    *,
+    gain: float,
+    peak: float,
+    field_length: float,
+) -> None:
+    """Draw each light through the PSF. Only bright trails need its outer Gaussians, which make them bloom.
+
+    `positions` is (samples, 2) x and y. `gain` converts the lights' brightness to units of the noise, and
+    `peak` is the S/N of the brightest pixel.
+    `field_length` is how far the object moves during one field of interlaced video, in pixels, or else 0.
+    """
+    normals = line_normals(positions)
+    # As (sample, light, ...).
+    points = np.stack([positions + light.offset * normals for light in lights], axis=1)
+    brightness = np.stack([light.brightness for light in lights], axis=1)
+    tints = np.stack([np.broadcast_to(light.tint, positions.shape) for light in lights], axis=1)
+    fields: dict[int | None, np.ndarray] = {None: brightness}
+    if field_length:
+        parity = (np.arange(len(positions))[:, None] * STEP // field_length) % 2
+        fields = {field: 1.5 * brightness * (parity == field) for field in (0, 1)}
+
+    for order in range(5):
+        height = psf.wing**order
+        fwhm = psf.fwhm * _WING_RATIO**order
+        if order > 0 and (peak * height < _FAINTEST_WING or fwhm > canvas.size / 3):
+            break
+        scale = gain * height * (1 - psf.wing) * LINE_AREA * fwhm * STEP
+        chunk_size = _CHUNK * max(1, int(fwhm / 5))
+        for start in range(0, len(positions), chunk_size):
+            chunk = slice(start, start + chunk_size)
+            for field, light in fields.items():
+                flux = scale * light[chunk].ravel()
+                tint = tints[chunk].reshape(-1, 2)
+                draw_points(canvas, points[chunk].reshape(-1, 2), flux, fwhm=fwhm, tint=tint, field=field)
 
 
 def draw_along(canvas: Canvas, points: np.ndarray, peak: np.ndarray, *, fwhm: float) -> None:

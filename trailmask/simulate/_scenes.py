@@ -11,7 +11,8 @@ from trailmask.core import LabelledFrame
 from trailmask.simulate import _processing, _sensor, _sky, _stars
 from trailmask.simulate._cameras import PHOTO, TELESCOPE, VIDEO, Camera, apply_effects
 from trailmask.simulate._canvas import Canvas
-from trailmask.simulate._trails import TrailMix, add_random_trail
+from trailmask.simulate._tracks import TrailMix
+from trailmask.simulate._trails import add_random_trail
 from trailmask.simulate._truth import finish_scene, transform_labels
 
 _CAMERAS = (TELESCOPE, PHOTO, VIDEO)
