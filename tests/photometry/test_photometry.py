@@ -93,3 +93,27 @@ def test_psf_photometry_measures_around_crossing_trails():
     table = run_masked(photometry, data, init_params=Table({"x": places[:, 0], "y": places[:, 1]}))
     assert list(table["trail"]) == [False, True, True, False]
     assert list(table["flux_fit"][[0, 3]]) == pytest.approx([FLUX, FLUX], rel=0.03)
+
+
+def test_model_is_used_and_a_bad_one_refused(ccd, tmp_path):
+    circle = aperture.CircularAperture((100, 400), RADIUS)
+    for frame in (ccd, mask_trails(ccd)):
+        for options in ({"model": tmp_path / "nonsense.onnx"}, {"provider": "nonsense"}):
+            with pytest.raises((ValueError, OSError), match="nonsense"):
+                aperture_photometry(frame, circle, **options)
+            with pytest.raises((ValueError, OSError), match="nonsense"):
+                run_masked(Background2D, frame, 64, **options)
+
+
+def test_function_with_a_model_of_its_own_gets_it(ccd):
+    assert run_masked(lambda data, mask, model: model, ccd, model="psf") == "psf"
+
+
+def test_error_is_used_unless_the_frame_has_its_own(ccd):
+    circle = aperture.CircularAperture((100, 400), RADIUS)
+    error = np.ones(ccd.shape) * ccd.unit
+    with pytest.warns(AstropyUserWarning, match="'error' keyword is ignored"):
+        own = aperture_photometry(ccd, circle, error=error)
+    ccd.uncertainty = None
+    given = aperture_photometry(ccd, circle, error=error)
+    assert own["aperture_sum_err"].value == pytest.approx(NOISE * given["aperture_sum_err"].value)

@@ -1,16 +1,19 @@
+from unittest import mock
+
 import ccdproc
 import numpy as np
 import pytest
 from astropy import units as u
+from astropy.io import fits
 from astropy.nddata import CCDData, InverseVariance, StdDevUncertainty, VarianceUncertainty
-from astropy.stats import mad_std
-from scipy import ndimage
+from astropy.stats import mad_std, sigma_clip
+from astropy.table import Table
 
 import trailmask
 from helpers import LINE, NOISE, covered
 from trailmask import combine, mask_trails
-from trailmask.series._compare import compare_frames
-from trailmask.series._layers import StackFrame
+from trailmask.detect import model_files
+from trailmask.masking import TrailFinder
 from trailmask.simulate import add_trail, make_frame
 
 METHODS = ["average", "median", "sum"]
@@ -203,35 +206,6 @@ def test_masks_survive_clipping_and_masked_frames_are_not_searched_again():
     assert not {"TRAILBIT", "NTRAILS"} & set(stack.meta)
 
 
-def test_line_in_every_frame_is_no_trail_but_a_shared_track_is():
-    frames = series(4)
-    for frame in frames:
-        add_trail(frame.data, LINE, 8 * NOISE)
-    assert len(trailmask.find_trails(frames[0])) == 1
-    assert combine(frames).frame_count.min() == 4
-    frames = series(4)
-    for frame, peak in zip(frames, [4, 12, 8, 25]):
-        add_trail(frame.data, LINE, peak * NOISE)
-    assert covered(combine(frames).mask, LINE) == 1
-
-
-def test_trail_lost_among_stars_shows_in_the_difference():
-    frames = series(8, stars=60_000)
-    add_trail(frames[0].data, LINE, 0.7 * NOISE)
-    assert len(trailmask.find_trails(frames[0])) == 0
-    assert covered(combine(frames).frame_count == 7, LINE) > 0.8
-
-
-def test_a_broad_stub_in_a_difference_is_no_trail():
-    shape = (600, 600)
-    wide, rim = (
-        trailmask.Trail([(x, 50), (x, 550)], 3 * fwhm, shape, fwhm=fwhm) for x, fwhm in [(99, 16), (500, 36)]
-    )
-    layers = [StackFrame(np.zeros((1, *shape), "f4"), trails=trailmask.Trails([], shape)) for _ in range(3)]
-    compare_frames(layers, lambda difference: [wide, rim])
-    assert [one.fwhm for one in layers[0].trails] == [16]
-
-
 def test_unlike_frames_are_refused():
     frames = noise_frames(2)
     for other in (frames[0][:9], frames[0].multiply(1 * u.s)):
@@ -244,39 +218,201 @@ def test_unlike_frames_are_refused():
         combine([])
 
 
-@pytest.fixture
-def banded(wcs):
-    data = np.full((60, 70), 100.0)
-    data[28:33] += 1000
-    data[5, 5] = np.nan
-    ccd = CCDData(data, unit="adu", uncertainty=StdDevUncertainty(np.full(data.shape, 3.0)), wcs=wcs)
-    return mask_trails(ccd, trails=[trailmask.Trail([(0, 30), (69, 30)], 4.5, data.shape)])
-
-
-@pytest.mark.parametrize("how", ["shift", "bilinear", "bicubic"])
-def test_masks_follow_a_moved_frame_and_no_light_leaks(banded, how):
-    if how == "shift":
-        banded.wcs = None
-        moved = trailmask.transform_image(banded, ndimage.shift, shift=(3.5, 0))
-    else:
-        target = banded.wcs.deepcopy()
-        target.wcs.crpix[1] += 3.5
-        moved = trailmask.wcs_project(banded, target, order=how)
-    np.testing.assert_allclose(moved.data[~moved.mask], 100, atol=1e-3)
-    assert np.flatnonzero(moved.flags[:, 30]).tolist() == list(range(31, 37))
-    assert np.flatnonzero(moved.mask[4:, 30] != 0).tolist() == list(range(27, 33))
-    assert moved.mask[:3].all()
-    assert moved.data[33, 30] == pytest.approx(1100)
-    assert moved.uncertainty.array[45, 30] == pytest.approx(3)
-    assert moved.meta["TRAILBIT"] == 1024
-
-
-def test_bad_pixel_mask_is_added_not_swapped_in(banded):
-    bad = np.zeros(banded.shape, bool)
-    bad[:, 3] = True
-    np.testing.assert_array_equal(trailmask.ccd_process(banded, bad_pixel_mask=bad).mask, bad | banded.mask)
-
-
 def test_importing_patches_nothing():
     assert trailmask.Combiner.__base__ is ccdproc.Combiner
     assert ccdproc.combine.__module__ == ccdproc.Combiner.median_combine.__module__ == "ccdproc.combiner"
+
+
+@pytest.mark.parametrize("shape", [(300, 400), (256, 256), (37, 1001)])
+@pytest.mark.parametrize("method", METHODS)
+def test_bright_source_and_no_mask_gives_ccdprocs_result(shape, method):
+    y, x = np.indices(shape)
+    scene = 100 + 5e4 * np.exp(-((x - 120) ** 2 + (y - 20) ** 2) / 200)
+    rng = np.random.default_rng(0)
+    frames = [CCDData(rng.poisson(scene).astype(float), unit="adu") for _ in range(5)]
+    expected = ccdproc.combine(frames, method=method).data
+    np.testing.assert_allclose(combine(frames, method=method, search=False).data, expected, rtol=1e-12)
+
+
+def galaxy_frames(transparencies, skies=None):
+    y, x = np.indices((240, 320))
+    galaxy = 1500 * np.exp(-np.hypot(x - 140, (y - 130) * 1.5) / 45)
+    rng = np.random.default_rng(0)
+    skies = skies or [100] * len(transparencies)
+    values = [rng.normal(sky + clear * galaxy, 10) for clear, sky in zip(transparencies, skies)]
+    return [CCDData(data, unit="adu", meta={"NTRAILS": 0}) for data in values], galaxy
+
+
+@pytest.mark.parametrize("skies", [None, [100, 130, 90, 160, 400]])
+@pytest.mark.parametrize(
+    ("transparencies", "options", "expected"),
+    [
+        ([1, 1, 1, 1, 0.3], {"method": "median"}, 1),
+        ([1, 0.9, 0.8, 0.4, 0.1], {"method": "median"}, 0.8),
+        ([1, 1, 1, 1, 0.3], {}, 0.86),
+        ([1, 1, 1, 1, 0.3], {"weights": np.array([1, 1, 1, 1, 0])}, 1),
+        ([1, 1, 1, 1, 0.3], {"clip_extrema": True}, 1),
+        (
+            [1, 1, 1, 1, 0.3],
+            {"sigma_clip": True, "sigma_clip_func": "median", "sigma_clip_dev_func": "mad_std"},
+            1,
+        ),
+    ],
+)
+def test_levelling_takes_no_light_from_a_galaxy(transparencies, skies, options, expected):
+    frames, galaxy = galaxy_frames(transparencies, skies)
+    stack = combine(frames, **options).data
+    outskirts = galaxy < 15
+    flux = (stack - stack[outskirts].mean()).sum()
+    assert flux / (galaxy - galaxy[outskirts].mean()).sum() == pytest.approx(expected, abs=0.005)
+
+
+@pytest.mark.parametrize("method", ["average", "median"])
+def test_mask_across_a_galaxy_in_haze_leaves_no_scar(method):
+    frames, galaxy = galaxy_frames([1, 0.8, 0.5])
+    unmasked = combine(frames, method=method).data
+    frames[0].mask = np.zeros(galaxy.shape, bool)
+    frames[0].mask[100:106] = True
+    scar = (combine(frames, method=method).data - unmasked)[100:106]
+    # Without levelling it is a tenth of the galaxy's light.
+    assert abs(scar.sum()) < 0.01 * galaxy[100:106].sum()
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 64, 80)])
+def test_weighted_mean_of_unequal_skies_is_ccdprocs(shape):
+    frames, weights = noise_frames(3), np.random.default_rng(1).uniform(1, 5, shape)
+    for i, frame in enumerate(frames):
+        frame.data += 50 * i * np.linspace(1, 2, 80)
+    expected = ccdproc.combine(frames, weights=weights).data
+    np.testing.assert_allclose(combine(frames, weights=weights).data, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("count", [2, 7])
+def test_uncertainty_that_lacks_the_photon_noise_is_completed(method, count):
+    rng = np.random.default_rng(0)
+    level = np.linspace(8e3, 3e4, 300) + np.zeros((200, 1))
+    from_bias = StdDevUncertainty(np.full(level.shape, 3.0))
+    flats = [
+        CCDData(
+            rng.poisson(level).astype(float), unit="adu", uncertainty=from_bias, meta={"IMAGETYP": "FLAT"}
+        )
+        for _ in range(count)
+    ]
+    stack = combine(flats, method=method)
+    truth = level * count if method == "sum" else level
+    assert ((stack.data - truth) / stack.uncertainty.array).std() == pytest.approx(1, abs=0.1)
+
+
+def test_complete_uncertainties_are_propagated_exactly():
+    frames = noise_frames(4)
+    for frame in frames:
+        frame.uncertainty = StdDevUncertainty(np.full(frame.shape, 5.0))
+    np.testing.assert_allclose(combine(frames).uncertainty.array, 2.5)
+
+
+@pytest.mark.parametrize("function", [combine, lambda frames: by_combiner(frames, "average")])
+@pytest.mark.parametrize("shape", [(500,), (7, 20, 30), (2, 5, 20, 30), (20, 30, 3)])
+def test_spectra_and_cubes(function, shape):
+    frames = noise_frames(4, shape)
+    for frame in frames:
+        frame.meta.clear()
+    frames[0].mask = np.random.default_rng(1).random(shape) < 0.1
+    expected = np.ma.mean([np.ma.array(frame.data) for frame in frames], axis=0)
+    expected[frames[0].mask] = np.mean([frame.data for frame in frames[1:]], axis=0)[frames[0].mask]
+    stack = function(frames)
+    np.testing.assert_allclose(stack.data, expected)
+    np.testing.assert_array_equal(stack.frame_count, 4 - frames[0].mask)
+
+
+def test_trail_in_a_cube_is_rejected_from_every_plane():
+    cubes = [CCDData(np.array([frame.data] * 5), unit="adu") for frame in series(2)]
+    for plane in cubes[1].data:
+        add_trail(plane, LINE, 10 * NOISE)
+    assert covered((combine(cubes).frame_count == 1).all(axis=0), LINE) == 1
+
+
+def test_scale_function_may_take_a_region_of_a_masked_frame():
+    frames = noise_frames(3, sigma=0.01)
+    mask_band(frames[0])
+
+    def scale(data):
+        return 1 / np.median(np.asarray(data)[20:28, 10:50])
+
+    for stack in (combine(frames, scale=scale), by_combiner(frames, "average", scale=scale)):
+        np.testing.assert_allclose(stack.data, 1, atol=1e-3)
+
+
+def test_table_says_what_was_rejected_from_which_frame(tmp_path):
+    frames = series(4)
+    add_trail(frames[1].data, LINE, 20 * NOISE)
+    add_trail(frames[2].data, [(300, 0), (200, 511)], 20 * NOISE)
+    frames[2] = mask_trails(frames[2])
+    frames[3].data[5, :7] = np.nan
+    frames[3].data[9, :2] = 1e7
+    paths = [tmp_path / name for name in ("a.fits", "b é.fits", "c.fits", "d.fits")]
+    for frame, path in zip(frames, paths):
+        frame.write(path)
+    stack = combine(paths, tmp_path / "stack.fits", minmax_clip=True, minmax_clip_max=5e6)
+    combiner = trailmask.Combiner(frames)
+    combiner.minmax_clipping(max_clip=5e6)
+    written = Table.read(tmp_path / "stack.fits", hdu="REJECTED")
+    for table in (
+        stack.rejected,
+        stack.copy().multiply(2).rejected,
+        combiner.sum_combine().rejected,
+        written,
+    ):
+        assert list(table["frame"]) == [1, 2, 3, 3]
+        assert list(table["reason"]) == ["trail", "trail", "masked", "clipped"]
+        assert list(table["pixels"][1:]) == [frames[2].mask.sum(), 7, 2]
+        assert table["pixels"].sum() == (4 - stack.frame_count).sum()
+        assert sorted([table["y0"][0], table["y1"][0]]) == pytest.approx([100, 380], abs=2)
+    assert list(written["file"]) == ["b \\xe9.fits", "c.fits", "d.fits", "d.fits"]
+
+
+def test_table_is_empty_when_nothing_is_rejected(tmp_path):
+    combine(noise_frames(2), tmp_path / "stack.fits")
+    assert len(fits.getdata(tmp_path / "stack.fits", "REJECTED")) == 0
+
+
+def test_output_never_replaces_an_input(tmp_path):
+    paths = [tmp_path / f"{i}.fits" for i in range(2)]
+    for frame, path in zip(noise_frames(2), paths):
+        frame.write(path)
+    before = paths[1].read_bytes()
+    with pytest.raises(ValueError, match="would replace the input"):
+        combine(paths, paths[1], overwrite_output=True)
+    assert paths[1].read_bytes() == before
+
+
+@pytest.mark.parametrize("function", [combine, trailmask.Combiner])
+def test_model_and_provider_reach_every_search(function):
+    model = model_files(None)[0]
+    with mock.patch.object(TrailFinder, "find", autospec=True, side_effect=TrailFinder.find) as find:
+        function(series(3), model=model, provider="cpu")
+    # Each frame, and then its difference from the others.
+    assert [call.args[0] for call in find.call_args_list] == [TrailFinder(model, "cpu")] * 6
+    for options in ({"model": "nonsense"}, {"provider": "nonsense"}):
+        with pytest.raises((ValueError, OSError), match="nonsense"):
+            function(noise_frames(2), **options)
+
+
+def test_combiner_needs_none_of_ccdprocs_internals(monkeypatch):
+    for name in [name for name in vars(ccdproc.Combiner) if name == "__init__" or not name.startswith("__")]:
+        monkeypatch.delattr(ccdproc.Combiner, name)
+    frames = noise_frames(5)
+    combiner = trailmask.Combiner(frames)
+    combiner.scaling, combiner.weights = lambda data: 2, np.ones(5)
+    combiner.mask[0] = True
+    combiner.minmax_clipping(0, 1000)
+    assert combiner.data_arr.mask[0].all()
+    np.testing.assert_allclose(combiner.average_combine().data, 2 * combiner.data[1:].mean(axis=0))
+
+
+def test_sigma_clipping_passes_other_options_to_astropy():
+    frames = noise_frames(12)
+    combiner = trailmask.Combiner(frames)
+    combiner.sigma_clipping(2, 2, grow=1)
+    expected = sigma_clip([frame.data for frame in frames], 2, maxiters=1, cenfunc="mean", axis=0, grow=1)
+    np.testing.assert_array_equal(combiner.mask, expected.mask)

@@ -1,10 +1,18 @@
+import subprocess
+import sys
+from unittest import mock
+
 import numpy as np
 import pytest
 from astropy.io import fits
+from astropy.table import Table
 
 import trailmask
 from helpers import NOISE
 from trailmask.cli import main
+from trailmask.detect import model_files
+from trailmask.io import STACK_CARD
+from trailmask.masking import TrailFinder
 from trailmask.simulate import add_trail
 
 SHAPE = (400, 460)
@@ -68,6 +76,8 @@ def test_dithers_rotation_a_flip_and_frames_that_do_not_belong(tmp_path, capsys)
     out, err = capsys.readouterr()
     assert "5 frames stacked, 5 trails rejected" in out
     assert "Skipped 1" in out
+    rejected = Table.read(tmp_path / "stack.fits", hdu="REJECTED")
+    assert list(rejected["file"][rejected["reason"] == "trail"]) == [f"{i}.fits" for i in range(1, 6)]
     assert [line.split(": ")[0].rpartition("/")[2] for line in err.splitlines()] == [
         "0 clouds.fits",
         "cut.fits",
@@ -163,3 +173,54 @@ def test_line_fixed_on_the_detector_is_no_trail(tmp_path, capsys):
         write(tmp_path / "lights", f"{number}.fits", data, number)
     stack(tmp_path)
     assert "0 trails rejected" in capsys.readouterr().out
+
+
+@pytest.fixture
+def two_lights(tmp_path):
+    for number in range(2):
+        write(tmp_path / "lights", f"{number}.fits", light_frame(number), number)
+    return tmp_path / "lights"
+
+
+@pytest.mark.parametrize("option", ["--reference", "--bias", "--dark", "--flat", None])
+@pytest.mark.parametrize("link", [None, "symlink_to", "hardlink_to"])
+def test_output_never_replaces_an_input(tmp_path, two_lights, capsys, option, link):
+    source = two_lights / "0.fits"
+    options = []
+    if option:
+        # Even an earlier stack is an input, if an option names it.
+        write(tmp_path, "named.fits", light_frame(0), **{STACK_CARD: "average"})
+        source = tmp_path / "named.fits"
+        options = [option, str(source)]
+    output = source
+    if link:
+        output = tmp_path / "link.fits"
+        try:
+            getattr(output, link)(source)
+        except OSError:
+            pytest.skip("links need a privilege here")
+    before = source.read_bytes()
+    assert main(["stack", str(two_lights), *options, "-o", str(output), "--overwrite"]) == 1
+    assert "would replace the input" in capsys.readouterr().err
+    assert source.read_bytes() == output.read_bytes() == before
+
+
+def test_rerun_replaces_the_stack_among_the_lights_and_clears_up_after_a_killed_run(two_lights):
+    arguments = ["stack", str(two_lights), "-o", str(two_lights / "stack.fits"), "--overwrite"]
+    assert main(arguments) == 0
+    killed_while_writing = (
+        "import os, sys; from trailmask.cli import main; os.fsync = lambda _: os._exit(9); main(sys.argv[1:])"
+    )
+    assert subprocess.run([sys.executable, "-c", killed_while_writing, *arguments]).returncode == 9
+    assert main(arguments) == 0
+    assert sorted(path.name for path in two_lights.iterdir()) == ["0.fits", "1.fits", "stack.fits"]
+    assert fits.getval(two_lights / "stack.fits", "NCOMBINE") == 2
+
+
+def test_model_reaches_every_search(tmp_path, two_lights):
+    write(two_lights, "2.fits", light_frame(2), 2)
+    model = model_files(None)[0]
+    with mock.patch.object(TrailFinder, "find", autospec=True, side_effect=TrailFinder.find) as find:
+        stack(tmp_path, "--model", model, "--provider", "cpu", "--threads", 1)
+    assert len(find.call_args_list) >= 6
+    assert {call.args[0] for call in find.call_args_list} == {TrailFinder(model, "cpu", 1)}

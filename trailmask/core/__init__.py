@@ -23,6 +23,7 @@ from trailmask.core._pixels import (
     mean_of_planes,
     on_any_plane,
     on_every_plane,
+    plane_axis,
     unpack_frame,
     unusable_pixels,
 )
@@ -60,6 +61,7 @@ __all__ = [
     "new_flags",
     "on_any_plane",
     "on_every_plane",
+    "plane_axis",
     "polygon_axis",
     "recorded_bit",
     "stretch_image",

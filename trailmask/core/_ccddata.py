@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from astropy.io import fits
@@ -11,8 +11,11 @@ from astropy.nddata import CCDData
 
 from trailmask.core._bits import BIT_CARD, bad_pixels, is_bitmask, recorded_bit
 
+if TYPE_CHECKING:
+    from astropy.table import Table
+
 FORMAT_VERSION = 2
-PLANES = {"premask": "PREMASK", "frame_count": "NFRAMES"}  # with the extension of each
+PLANES = {"premask": "PREMASK", "frame_count": "NFRAMES"}  # attributes, with the extension of each
 
 
 class FlaggedCCDData(CCDData):
@@ -27,24 +30,46 @@ class FlaggedCCDData(CCDData):
         `subtract_trails` doesn't unmask them.
     frame_count : `~numpy.ndarray`, optional
         For a stack, the number of frames that went into each pixel.
+    rejected : `~astropy.table.Table`, optional
+        For a stack, what was left out of each frame. See :ref:`rejected`. A slice has none, since its
+        counts and positions are those of the whole.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from trailmask import FlaggedCCDData
+    >>> ccd = FlaggedCCDData(np.ones((4, 4)), unit="adu", flags=np.eye(4, dtype=np.uint16))
+    >>> ccd[:2, :2].multiply(2).flags.tolist()
+    [[1, 0], [0, 1]]
     """
 
     flags: Any
     premask: np.ndarray | None
     frame_count: np.ndarray | None
+    rejected: Table | None
 
-    def __init__(self, *args: Any, premask: Any = None, frame_count: Any = None, **options: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        premask: np.ndarray | None = None,
+        frame_count: np.ndarray | None = None,
+        rejected: Table | None = None,
+        **options: Any,
+    ) -> None:
         super().__init__(*args, **options)
-        for name, plane in zip(PLANES, (premask, frame_count)):
-            plane = getattr(args[0], name, None) if plane is None and args else plane
-            setattr(self, name, deepcopy(plane) if options.get("copy") else plane)
+        for name, value in {"premask": premask, "frame_count": frame_count, "rejected": rejected}.items():
+            # As with the mask, a frame that is given as the data supplies the default.
+            if value is None and args:
+                value = getattr(args[0], name, None)
+            setattr(self, name, deepcopy(value) if options.get("copy") else value)
         if options.get("copy"):
             self.flags = deepcopy(self.flags)
 
     def _slice(self, item: Any) -> dict[str, Any]:
         kwargs = super()._slice(item)
         for name in ("flags", *PLANES):
-            if isinstance(plane := getattr(self, name), np.ndarray):
+            plane = getattr(self, name)
+            if isinstance(plane, np.ndarray):
                 kwargs[name] = plane[item]
         return kwargs
 
@@ -52,12 +77,20 @@ class FlaggedCCDData(CCDData):
         self, operation: Any, operand: Any, *args: Any, **options: Any
     ) -> tuple[Any, dict[str, Any]]:
         result, kwargs = super()._arithmetic(operation, operand, *args, **options)
-        if operand is None or not isinstance(self.flags, np.ndarray):
+        # There is no operand when an axis is collapsed, as in a sum.
+        if operand is None:
             return result, kwargs
-        flags = kwargs["flags"] = np.broadcast_to(self.flags, result.shape).copy()
-        masks = [self.premask, bad_pixels(operand, getattr(operand, "mask", None))]
-        for mask in (mask for mask in masks if mask is not None):
-            kwargs["premask"] = np.broadcast_to(mask, result.shape) | kwargs.get("premask", False)
+        if self.frame_count is not None:
+            kwargs["frame_count"] = np.broadcast_to(self.frame_count, result.shape).copy()
+        kwargs["rejected"] = deepcopy(self.rejected)
+        if not isinstance(self.flags, np.ndarray):
+            return result, kwargs
+
+        flags = np.broadcast_to(self.flags, result.shape).copy()
+        kwargs["flags"] = flags
+        for mask in (self.premask, bad_pixels(operand, getattr(operand, "mask", None))):
+            if mask is not None:
+                kwargs["premask"] = np.broadcast_to(mask, result.shape) | kwargs.get("premask", False)
         if bit := recorded_bit(self):
             if recorded_bit(operand) == bit and is_bitmask(getattr(operand, "flags", None)):
                 flags[np.broadcast_to(operand.flags & bit != 0, flags.shape)] |= bit
@@ -67,9 +100,9 @@ class FlaggedCCDData(CCDData):
 
     def to_hdu(
         self,
-        hdu_mask: Any = "MASK",
-        hdu_uncertainty: Any = "UNCERT",
-        hdu_flags: Any = None,
+        hdu_mask: str | None = "MASK",
+        hdu_uncertainty: str | None = "UNCERT",
+        hdu_flags: str | None = None,
         *args: Any,
         **options: Any,
     ) -> fits.HDUList:
@@ -77,8 +110,13 @@ class FlaggedCCDData(CCDData):
         hdus = super().to_hdu(hdu_mask, hdu_uncertainty, hdu_flags or "FLAGS", *args, **options)
         for stale in ("CHECKSUM", "DATASUM"):
             hdus[0].header.remove(stale, ignore_missing=True)
+        header = fits.Header({"TRAILFMT": FORMAT_VERSION})
         for name, extension in PLANES.items():
-            if (plane := getattr(self, name)) is not None and plane.any():
+            plane = getattr(self, name)
+            if plane is not None and plane.any():
+                # FITS has no boolean images.
                 plane = plane.astype(np.uint8) if plane.dtype == bool else plane
-                hdus.append(fits.ImageHDU(plane, fits.Header({"TRAILFMT": FORMAT_VERSION}), extension))
+                hdus.append(fits.ImageHDU(plane, header, name=extension))
+        if self.rejected is not None:
+            hdus.append(fits.BinTableHDU(self.rejected, header, name="REJECTED"))
         return hdus

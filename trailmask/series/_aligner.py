@@ -17,9 +17,10 @@ from trailmask.imaging import Pyramid, debayer
 from trailmask.io import STACK_CARD, get_bayer_pattern, get_exposure, get_filter, is_calibration
 from trailmask.masking import TrailFinder
 from trailmask.series._align import Alignment, StarField, align, find_star_field, unmoved
-from trailmask.series._compare import compare_frames, overlaps
-from trailmask.series._frames import needs_search, to_stack_frame
-from trailmask.series._layers import Spool, StackFrame
+from trailmask.series._compare import compare_frames, search_frame
+from trailmask.series._fixed_lines import overlaps
+from trailmask.series._frames import StackFrame, to_stack_frame
+from trailmask.series._spool import Spool
 
 _TRIED_REFERENCES = 5
 
@@ -140,7 +141,7 @@ class Aligner:
         return None if is_calibration(ccd.meta) or STACK_CARD in ccd.meta else ccd
 
     def _examine(self, ccd: CCDData) -> tuple[Trails | None, StarField]:
-        trails = self.finder.find(ccd) if needs_search(ccd) else None
+        trails = search_frame(ccd, self.finder)
         grey = grey_pixels(ccd.data, ccd.mask)
         if trails:
             grey[trails.to_mask()] = np.nan

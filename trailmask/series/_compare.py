@@ -1,141 +1,168 @@
-"""Judge each frame's trails against the other frames of its series."""
+"""Search each frame of a series, and judge its trails against the other frames."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+from astropy.nddata import CCDData
 
-from trailmask.core import Trail, Trails
-from trailmask.imaging import (
-    extract_strip,
-    fraction_near,
-    nanmedian,
-    nanquantiles,
-    ridge_kernel,
-    robust_std,
-    strip_offsets,
-)
-from trailmask.series._layers import StackFrame
-from trailmask.series._sky import measure_skies
+from trailmask.core import COUNT_CARD, Trail, Trails
+from trailmask.io import is_calibration
+from trailmask.masking import TrailFinder
+from trailmask.series._fixed_lines import SAME_LINE, LineCount, overlaps
+from trailmask.series._frames import StackFrame, is_image, to_stack_frame
+from trailmask.series._sky_fit import measure_skies
 
-MIN_FRAMES = 3
-_CHANGE = 0.3  # a fixed line changes by less than this share of its light, as seeing and haze do
+MIN_FRAMES = 3  # to tell which frame is the odd one out
+# A changing sky leaves the rim of a vignette in a difference, as a broad, short ridge.
+_MIN_RIM_FWHM = 15.0  # pixels
+_MAX_RIM_LENGTH = 25.0  # in FWHM
 
-Search = Callable[[np.ndarray], Trails]
+
+def search_frame(ccd: CCDData, finder: TrailFinder) -> Trails | None:
+    """Find the trails of a frame, or of the mean of a cube's planes.
+
+    Returns
+    -------
+    `~trailmask.Trails` or None
+        None for a frame that has been searched before, a calibration frame or a 1-D spectrum.
+    """
+    if COUNT_CARD in ccd.meta or is_calibration(ccd.meta) or ccd.ndim < 2:
+        return None
+    if is_image(ccd.shape):
+        return finder.find(ccd)
+    return finder.find(_average_planes(_read_planes(to_stack_frame(ccd))))
 
 
 def compare_frames(
-    layers: Sequence[StackFrame],
-    search: Search | None,
+    frames: Sequence[StackFrame],
+    search: Callable[[np.ndarray], Trails] | None,
     scales: np.ndarray | None = None,
-    progress: Callable = iter,
+    progress: Callable[[Iterable], Iterable] = iter,
 ) -> None:
-    """Drop the lines that every frame shares, and `search` each frame's difference from the others.
+    """Update the frames' trails: add those that show in differences, and drop lines that all frames have.
 
-    The frames must be on one grid. Those whose `trails` is None serve only for comparison.
+    Parameters
+    ----------
+    frames : sequence of `StackFrame`
+        Frames on one grid. Those whose ``trails`` is None serve only for comparison.
+    search : callable or None
+        Finds the trails in a 2-D image. It gets each frame's difference from the mean of the others.
+    scales : `~numpy.ndarray`, optional
+        The factor by which each frame is multiplied first.
+    progress : callable, optional
+        Wraps the loop over the frames that are judged.
     """
-    if len(layers) < MIN_FRAMES or not any(
-        layer.trails or (search and layer.trails is not None) for layer in layers
-    ):
+    if len(frames) < MIN_FRAMES:
+        search = None
+    found = {i: frame.trails for i, frame in enumerate(frames) if frame.trails is not None}
+    if search is None:
+        found = {i: trails for i, trails in found.items() if trails}
+    if not found:
         return
-    frames = _GreyFrames(layers, np.ones(len(layers)) if scales is None else scales)
-    everything, trail_free = _Sum(frames.shape), _Sum(frames.shape)
-    for layer, grey in frames:
-        everything.add(grey)
-        trail_free.add(_without_trails(grey, layer))
+    if len(frames) == 1:
+        frames[0].set_trails(found[0].with_trails([]))
+        return
 
-    changing: list[Trail] = []
-    fixed: list[Trail] = []
-    for layer, grey in frames.only(lambda layer: layer.trails):
-        difference = grey - everything.mean_without(grey)
-        for trail in layer.trails or ():
-            (fixed if _is_fixed(trail, grey, difference) else changing).append(trail)
-    known = changing + fixed
-    # Geostationary satellites share a track, and one of them may happen to match the mean.
-    fixed = [one for one in fixed if not any(overlaps(one, other) for other in changing)]
+    images = _GreyImages(frames, scales)
+    with_trails = _RunningMean(images.shape)
+    without_trails = _RunningMean(images.shape)
+    for i, frame in enumerate(frames):
+        image = images.read(i)
+        with_trails.add(image)
+        without_trails.add(_blank_trails(image, frame))
 
-    for layer, grey in progress(
-        frames.only(lambda layer: layer.trails or (search and layer.trails is not None))
-    ):
-        assert layer.trails is not None
-        trails = [trail for trail in layer.trails if trail not in fixed]
+    known = [trail for trails in found.values() for trail in trails]
+    suspects = []
+    for i in progress(list(found)):
+        image = images.read(i)
         if search is not None:
-            found = search(grey - trail_free.mean_without(_without_trails(grey, layer)))
-            trails += [new for new in found if not _comes_from_subtracting(new, known)]
-        layer.set_trails(Trails(trails, frames.shape))
+            difference = image - without_trails.mean_without(_blank_trails(image, frames[i]))
+            new = [trail for trail in search(difference) if not _is_artefact(trail, known)]
+            found[i] = found[i].with_trails([*found[i], *new])
+        if found[i]:
+            suspects += _find_suspects(found[i], image, with_trails.mean_without(image), frames[i - 1].trails)
+
+    fixed = _find_fixed(suspects, images, found)
+    for i, trails in found.items():
+        frames[i].set_trails(trails.with_trails(trail for trail in trails if trail not in fixed))
 
 
-class _GreyFrames:
-    """Each frame in turn as a levelled grey image, with its trails still in it."""
-
-    def __init__(self, layers: Sequence[StackFrame], scales: np.ndarray) -> None:
-        self._layers, self._scales = layers, scales
-        self._skies = measure_skies(layers, scales, level=True)
-        self.shape = layers[0].data.shape[1:]
-
-    def __iter__(self) -> Iterator[tuple[StackFrame, np.ndarray]]:
-        return self.only(lambda layer: True)
-
-    def only(self, wanted: Callable[[StackFrame], object]) -> Iterator[tuple[StackFrame, np.ndarray]]:
-        for index, layer in enumerate(self._layers):
-            if wanted(layer):
-                planes = layer.read(slice(None), np.empty(layer.data.shape, np.float32), mask_trails=False)
-                planes *= self._scales[index]
-                self._skies.level(planes, index, 0)
-                yield layer, planes[0] if len(planes) == 1 else planes.mean(axis=0)
+def _find_suspects(
+    trails: Trails, image: np.ndarray, mean_of_others: np.ndarray, previous: Trails | None
+) -> list[LineCount]:
+    """The lines that are worth measuring in every frame."""
+    counts = [LineCount.start(trail, image) for trail in trails]
+    # A target that drifts by its own width leaves no ridge in the mean, but is found in the frame before.
+    return [count for count in counts if count.may_recur(mean_of_others) or count.is_among(previous)]
 
 
-class _Sum:
+def _find_fixed(suspects: list[LineCount], images: _GreyImages, found: dict[int, Trails]) -> set[Trail]:
+    if not suspects:
+        return set()
+    for i in range(len(images)):
+        image = images.read(i)
+        for count in suspects:
+            count.add(image, found.get(i))
+    return {count.trail for count in suspects if count.is_fixed}
+
+
+def _is_artefact(trail: Trail, known: list[Trail]) -> bool:
+    """Whether subtracting made this line: the mean of the others also steps where one of them is masked."""
+    is_rim = trail.fwhm > _MIN_RIM_FWHM and trail.length < _MAX_RIM_LENGTH * trail.fwhm
+    return is_rim or any(overlaps(trail, other, SAME_LINE) for other in known)
+
+
+def _read_planes(frame: StackFrame) -> np.ndarray:
+    return frame.read(slice(None), np.empty(frame.data.shape, np.float32), mask_trails=False)
+
+
+def _average_planes(planes: np.ndarray) -> np.ndarray:
+    return planes[0] if len(planes) == 1 else planes.mean(axis=0)
+
+
+def _blank_trails(image: np.ndarray, frame: StackFrame) -> np.ndarray:
+    mask = frame.trail_mask()
+    return image if mask is None else np.where(mask, np.nan, image)
+
+
+class _GreyImages:
+    """The frames as scaled and levelled grey images, with their trails still in them."""
+
+    def __init__(self, frames: Sequence[StackFrame], scales: np.ndarray | None) -> None:
+        self._frames = frames
+        self._scales = np.ones(len(frames)) if scales is None else scales
+        self._skies = measure_skies(frames, self._scales, level=True)
+        self.shape = self._skies.shape
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def read(self, index: int) -> np.ndarray:
+        planes = _read_planes(self._frames[index])
+        planes *= self._scales[index]
+        self._skies.level(planes[None], frames=slice(index, index + 1))
+        return _average_planes(planes)
+
+
+class _RunningMean:
+    """The mean of images that are added one at a time, ignoring NaN."""
+
     def __init__(self, shape: tuple[int, int]) -> None:
-        self._total, self._count = np.zeros(shape, np.float32), np.zeros(shape, np.uint16)
+        self._total = np.zeros(shape, np.float32)
+        self._count = np.zeros(shape, np.uint16)
 
-    def add(self, grey: np.ndarray) -> None:
-        good = ~np.isnan(grey)
-        np.add(self._total, grey, out=self._total, where=good)
+    def add(self, image: np.ndarray) -> None:
+        good = ~np.isnan(image)
+        np.add(self._total, image, out=self._total, where=good)
         self._count += good
 
-    def mean_without(self, grey: np.ndarray) -> np.ndarray:
-        good, others = ~np.isnan(grey), self._total.copy()
-        np.subtract(others, grey, out=others, where=good)
+    def mean_without(self, image: np.ndarray) -> np.ndarray:
+        """The mean of all but this image, which has been added."""
+        good = ~np.isnan(image)
+        total = self._total.copy()
+        np.subtract(total, image, out=total, where=good)
         count = self._count - good
-        others[count == 0] = np.nan
-        return np.divide(others, count, out=others)
-
-
-def _without_trails(grey: np.ndarray, layer: StackFrame) -> np.ndarray:
-    mask = layer.trail_mask()
-    return grey if mask is None else np.where(mask, np.nan, grey)
-
-
-def overlaps(trail: Trail, other: Trail, share: float = 0.5) -> bool:
-    return fraction_near(trail.points, other.points, other.width / 2 + 1) > share
-
-
-def _comes_from_subtracting(new: Trail, known: list[Trail]) -> bool:
-    """The mean of the rest steps where one is masked, and a changing sky leaves the rim of a vignette."""
-    is_rim = new.fwhm > 15 and new.length < 25 * new.fwhm
-    return is_rim or any(overlaps(new, old, 0.8) for old in known)
-
-
-def _is_fixed(trail: Trail, grey: np.ndarray, difference: np.ndarray) -> bool:
-    """Whether the other frames hold the same light, all along the track and just past its ends."""
-    fwhm = max(trail.fwhm, 2.0)
-    kernel = ridge_kernel(fwhm)
-    count = int(np.clip(trail.length / (12 * fwhm), 3, 30))
-    along = np.linspace(-0.1, 1.1, count * int(1.2 * trail.length / count + 1)) * trail.length
-
-    def heights(image: np.ndarray) -> np.ndarray:
-        strip = extract_strip(image, trail.points, along, strip_offsets(len(kernel) // 2, 1))
-        # The middle of each stretch's values, since stars differ between dithered frames.
-        return nanquantiles((strip @ kernel).reshape(count, -1), np.linspace(0.3, 0.7, 9)).mean(axis=1)
-
-    own, change = heights(grey), heights(difference)
-    change = change[~np.isnan(change)]
-    if len(change) < 2:
-        return False
-    light, noise = abs(float(nanmedian(own))), robust_std(np.diff(change)) / np.sqrt(2)
-    return bool(
-        abs(nanmedian(change)) < _CHANGE * light
-        and np.quantile(np.abs(change), 0.85) < _CHANGE * light + 3 * noise
-    )
+        total[count == 0] = np.nan
+        return np.divide(total, count, out=total)

@@ -2,55 +2,80 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from trailmask.imaging import Statistic, count_valid, cube_statistic
 
+# Called with a (frame, plane, row, column) cube, and each frame's sky noise in a shape that broadcasts to it.
+Clip: TypeAlias = Callable[[np.ndarray, np.ndarray], None]
+_DEFAULT_SIGMA = 3.0  # what ccdproc, through astropy, makes of a threshold of None
+
 
 @dataclass(frozen=True)
 class SigmaClip:
-    """With `floored`, the deviation is never taken for less than the sky's, as a few frames can suggest."""
+    """Reject values that are too many deviations from the centre of their pixel's values.
 
-    low: float | None = 3
-    high: float | None = 3
+    Attributes
+    ----------
+    low, high : float or None
+        The thresholds, in deviations.
+    centre, deviation : str or callable
+        The statistics, as `~trailmask.imaging.cube_statistic` takes them.
+    max_iterations : int or None
+        None repeats until nothing more is rejected.
+    sky_floor : bool
+        Whether the deviation is never taken for less than the sky's, as a few frames can suggest.
+    """
+
+    low: float | None = _DEFAULT_SIGMA
+    high: float | None = _DEFAULT_SIGMA
     centre: Statistic = "mean"
     deviation: Statistic = "std"
-    rounds: int | None = 1
-    floored: bool = False
+    max_iterations: int | None = 1
+    sky_floor: bool = False
 
     def __call__(self, cube: np.ndarray, sky_sigma: np.ndarray) -> None:
-        for _ in range(self.rounds or len(cube)):
-            offsets = cube - cube_statistic(cube, self.centre)
-            if self.floored:
+        for _ in range(self.max_iterations or len(cube)):
+            residuals = cube - cube_statistic(cube, self.centre)
+            if self.sky_floor:
                 # The deviation can only clear a value, so few pixels need it.
-                outliers = self._beyond(offsets, sky_sigma)
+                outliers = self._find_outliers(residuals, sky_sigma)
                 suspects = outliers.any(axis=0)
                 deviation = cube_statistic(cube[:, suspects], self.deviation)
-                outliers[:, suspects] &= self._beyond(offsets[:, suspects], deviation)
+                outliers[:, suspects] &= self._find_outliers(residuals[:, suspects], deviation)
             else:
-                outliers = self._beyond(offsets, cube_statistic(cube, self.deviation))
+                outliers = self._find_outliers(residuals, cube_statistic(cube, self.deviation))
             if not outliers.any():
                 break
             cube[outliers] = np.nan
 
-    def _beyond(self, offsets: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-        return (offsets < -(self.low or 3) * deviation) | (offsets > (self.high or 3) * deviation)
+    def _find_outliers(self, residuals: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        too_low = residuals < -(self.low or _DEFAULT_SIGMA) * deviation
+        too_high = residuals > (self.high or _DEFAULT_SIGMA) * deviation
+        return too_low | too_high
 
 
 @dataclass(frozen=True)
 class ExtremaClip:
+    """Reject the `low` lowest and the `high` highest values of each pixel, as IRAF's minmax does."""
+
     low: int
     high: int
 
     def __call__(self, cube: np.ndarray, sky_sigma: np.ndarray) -> None:
         count = count_valid(cube)
         # Where masks have left too few frames, the middle ones stay.
-        spare = np.where(count < len(cube), np.maximum(count - 1, 0) // 2, len(cube))
-        short = count <= self.low + self.high
-        low, high = (np.where(short, np.minimum(wanted, spare), wanted) for wanted in (self.low, self.high))
-        ranks = np.arange(len(cube)).reshape(-1, *[1] * (cube.ndim - 1))
+        too_few = (count < len(cube)) & (count <= self.low + self.high)
+        max_clipped = np.where(too_few, np.maximum(count - 1, 0) // 2, len(cube))
+        n_low = np.minimum(self.low, max_clipped)
+        n_high = np.minimum(self.high, max_clipped)
+
+        ranks = np.arange(len(cube))[:, None, None, None]
+        is_extreme = (ranks < n_low) | (ranks >= count - n_high)
         outliers = np.empty(cube.shape, bool)
-        np.put_along_axis(outliers, np.argsort(cube, axis=0), (ranks < low) | (ranks >= count - high), axis=0)
+        np.put_along_axis(outliers, np.argsort(cube, axis=0), is_extreme, axis=0)
         cube[outliers] = np.nan

@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy.nddata import CCDData
+from ccdproc import ImageFileCollection
+from numpy.typing import ArrayLike, DTypeLike
 
-from trailmask.core import FlaggedCCDData, as_planes, on_every_plane, unusable_pixels
+from trailmask.core import FlaggedCCDData
 from trailmask.imaging import Statistic
-from trailmask.io import is_calibration, read, write_ccd
-from trailmask.masking import find_trails
-from trailmask.series import Spool, StackFrame, compare_frames, needs_search, to_stack_frame
-from trailmask.stacking._clip import ExtremaClip, SigmaClip
-from trailmask.stacking._reduce import METHODS, CombineOptions, reduce
-from trailmask.stacking._result import make_stack
-from trailmask.utils import thread_pool
+from trailmask.io import write_ccd
+from trailmask.series import Spool
+from trailmask.stacking._clip import Clip, ExtremaClip, SigmaClip
+from trailmask.stacking._inputs import Scale, Source, check_weights, load_inputs, make_finder
+from trailmask.stacking._reduce import METHODS, CombineOptions, reduce_frames
+from trailmask.stacking._result import make_stack, tabulate_rejections
+from trailmask.utils import check_outputs, clear_leftovers, thread_pool
 
 
 def combine(
-    img_list: Any,
+    img_list: Iterable[Source] | ImageFileCollection | str,
     output_file: str | os.PathLike | None = None,
     method: str = "average",
-    weights: Any = None,
-    scale: Any = None,
+    weights: ArrayLike | None = None,
+    scale: Scale = None,
     mem_limit: float = 16e9,
     clip_extrema: bool = False,
     nlow: int | None = 1,
@@ -39,12 +40,14 @@ def combine(
     sigma_clip_high_thresh: float | None = 3,
     sigma_clip_func: Statistic = "mean",
     sigma_clip_dev_func: Statistic = "std",
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     combine_uncertainty_function: Callable | None = None,
     overwrite_output: bool = False,
     *,
     search: bool = True,
     level_sky: bool = True,
+    model: str | os.PathLike | None = None,
+    provider: str | None = None,
     threads: int | None = None,
     **ccdkwargs: Any,
 ) -> FlaggedCCDData:
@@ -56,9 +59,10 @@ def combine(
     Parameters
     ----------
     img_list : iterable or `~ccdproc.ImageFileCollection`
-        `~astropy.nddata.CCDData` objects or paths, all of one shape and unit.
+        `~astropy.nddata.CCDData` objects or paths, all of one shape and unit. They may be cubes.
     output_file, method, weights, scale, overwrite_output, dtype, combine_uncertainty_function : optional
-        As for `ccdproc.combine`. A ``scale`` function gets the unmasked values of each frame.
+        As for `ccdproc.combine`. A ``scale`` function gets each frame with its median in place of the
+        masked values. ``output_file`` may not be one of the inputs.
     mem_limit : float, optional
         Not needed: files are read one at a time, and wait in the temporary folder.
     clip_extrema, nlow, nhigh, minmax_clip, minmax_clip_min, minmax_clip_max : optional
@@ -69,15 +73,16 @@ def combine(
         Whether to search for trails. Bias, dark and flat frames never are.
     level_sky : bool, optional
         Whether to level the skies to their mean. Bias, dark and flat frames never are.
-    threads : int, optional
-        The number of threads. The default is one for each core.
+    model, provider, threads : optional
+        As for `find_trails`.
     **ccdkwargs
         ``hdu`` and ``unit`` for files. With any other, `astropy.nddata.CCDData.read` reads them.
 
     Returns
     -------
     `FlaggedCCDData`
-        With an uncertainty and a ``frame_count``. It is masked where no frame survives.
+        With an uncertainty, a ``frame_count`` and the table ``rejected``. It is masked where no frame
+        survives.
 
     Examples
     --------
@@ -86,91 +91,65 @@ def combine(
     >>> stack = trailmask.combine([make_frame(seed=seed) for seed in range(4)])
     >>> int(stack.frame_count.max()), bool(stack.mask.any())
     (4, False)
+    >>> stack.rejected["frame"].tolist(), str(stack.rejected["reason"][0])
+    ([0, 1, 2, 3], 'trail')
     """
     if method not in METHODS:
-        raise ValueError(f"Got method={method!r}; expected one of {', '.join(METHODS)}.")
+        raise ValueError(f"unrecognised combine method : {method}; expected one of {', '.join(METHODS)}.")
+    if isinstance(img_list, ImageFileCollection) and img_list.ext:
+        ccdkwargs.setdefault("hdu", img_list.ext)
+    sources = _list_sources(img_list)
     if output_file is not None and Path(output_file).exists() and not overwrite_output:
-        raise FileExistsError(f"{output_file} exists; pass overwrite_output=True to replace it.")
-    if hasattr(img_list, "files_filtered"):
-        ccdkwargs = ({"hdu": img_list.ext} if img_list.ext else {}) | ccdkwargs
-        img_list = img_list.files_filtered(include_path=True)
-    elif isinstance(img_list, str | os.PathLike):
-        img_list = os.fspath(img_list).split(",")
+        raise FileExistsError(f"{output_file} already exists; pass overwrite_output=True to replace it.")
+    finder = make_finder(model, provider, threads)
+
+    clips: list[Clip] = []
+    if clip_extrema:
+        clips.append(ExtremaClip(nlow or 0, nhigh or 0))
+    if sigma_clip:
+        clips.append(
+            SigmaClip(sigma_clip_low_thresh, sigma_clip_high_thresh, sigma_clip_func, sigma_clip_dev_func)
+        )
 
     with Spool() as spool:
-        layers: list[StackFrame] = []
-        factors, calibration = [], False
-        held = isinstance(img_list, Sized)  # a generator's frames would pile up in memory
-        for item in img_list:
-            ccd = item if isinstance(item, CCDData) else _read(item, ccdkwargs)
-            if not layers:
-                shape, unit, meta, wcs = ccd.shape, ccd.unit, ccd.meta, ccd.wcs
-            elif (ccd.shape, ccd.unit) != (shape, unit):
-                name = f"Frame {len(layers)}" if ccd is item else item
-                raise TypeError(f"{name} is {ccd.shape} in {ccd.unit}, but the first is {shape} in {unit}.")
-            calibration |= is_calibration(ccd.meta)
-            layer = to_stack_frame(ccd)
-            if search and needs_search(ccd):
-                layer.set_trails(find_trails(ccd, threads=threads))
-            if callable(scale):
-                factors.append(scale(_unmasked_values(ccd, layer)))
-            layers.append(layer if ccd is item and held else layer.spool(spool))
-        if not layers:
-            raise ValueError("Got no frames to combine.")
-
-        scales = check_scales(factors if callable(scale) else scale, len(layers))
-        compare_frames(layers, lambda difference: find_trails(difference, threads=threads), scales)
-        clips: list[Any] = [ExtremaClip(nlow or 0, nhigh or 0)] if clip_extrema else []
-        if sigma_clip:
-            clips.append(
-                SigmaClip(sigma_clip_low_thresh, sigma_clip_high_thresh, sigma_clip_func, sigma_clip_dev_func)
-            )
-        recipe = CombineOptions(
-            scales=scales,
-            level=level_sky and not calibration,
+        inputs = load_inputs(
+            sources, finder if search else None, scale=scale, spool=spool, read_options=ccdkwargs
+        )
+        if output_file is not None:
+            paths = [Path(origin.path) for origin in inputs.origins if origin.path is not None]
+            check_outputs([Path(output_file)], inputs=paths)
+        options = CombineOptions(
+            scales=inputs.scales,
+            level_sky=level_sky and not inputs.has_calibration,
             method=method,
-            weights=check_weights(weights, len(layers), shape),
-            limits=(minmax_clip_min, minmax_clip_max) if minmax_clip else (None, None),
+            weights=check_weights(weights, len(inputs.frames), inputs.shape),
+            min_value=minmax_clip_min if minmax_clip else None,
+            max_value=minmax_clip_max if minmax_clip else None,
             clips=clips,
             uncertainty_function=combine_uncertainty_function,
-            dtype=dtype or np.float64,
+            dtype=np.float64 if dtype is None else dtype,
         )
         with thread_pool(threads) as pool:
-            stack = make_stack(reduce(layers, recipe, pool), len(layers), shape, unit, meta, wcs)
+            reduced = reduce_frames(inputs.frames, options, pool)
+
+    rejected = tabulate_rejections(inputs.frames, inputs.origins, reduced)
+    stack = make_stack(
+        reduced, rejected, shape=inputs.shape, unit=inputs.unit, meta=inputs.meta, wcs=inputs.wcs
+    )
     if output_file is not None:
+        clear_leftovers([Path(output_file)])
         write_ccd(stack, Path(output_file))
     return stack
 
 
-def check_scales(scale: Any, count: int) -> np.ndarray:
-    scales = np.ones(count) if scale is None else np.array(scale, float).ravel()
-    if len(scales) != count or not np.isfinite(scales).all():
-        raise ValueError(f"Got the scales {scales}; expected a finite number for each of {count} frames.")
-    return scales
-
-
-def check_weights(weights: Any, count: int, shape: tuple[int, ...]) -> np.ndarray | None:
-    if weights is None:
-        return None
-    weights = np.asarray(weights, float)
-    if weights.shape not in ((count,), (count, *shape)):
-        raise ValueError(f"Got weights of shape {weights.shape}; expected {(count,)} or {(count, *shape)}.")
-    if not np.isfinite(weights).all() or weights.min() < 0:
-        raise ValueError("Weights must be finite and not negative.")
-    return weights if weights.ndim == 1 else np.array([as_planes(frame) for frame in weights])
-
-
-def _read(path: Any, options: dict[str, Any]) -> CCDData:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"Got {type(path).__name__}; expected a CCDData or a path.")
-    if options.keys() - {"hdu", "unit"}:
-        return CCDData.read(path, **options)
-    return read(path, options.get("hdu") or None, unit=options.get("unit"))
-
-
-def _unmasked_values(ccd: CCDData, layer: StackFrame) -> np.ndarray:
-    """The frame's array if all of it is good, or else its good values: `numpy.median` ignores masks."""
-    bad = unusable_pixels(ccd)
-    if (trails := layer.trail_mask()) is not None:
-        bad |= on_every_plane(trails, ccd.shape)
-    return ccd.data[~bad] if bad.any() else ccd.data
+def _list_sources(img_list: Iterable[Source] | ImageFileCollection | str) -> Iterable[Source]:
+    """A generator stays one, so that its frames don't pile up in memory."""
+    if isinstance(img_list, ImageFileCollection):
+        return img_list.files_filtered(include_path=True)
+    if isinstance(img_list, str | os.PathLike):
+        return os.fspath(img_list).split(",")
+    if not np.iterable(img_list):
+        raise ValueError(
+            "unrecognised input for list of images to combine; expected CCDData objects or paths."
+        )
+    return img_list

@@ -2,156 +2,231 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from trailmask.imaging import count_valid, cube_statistic
 from trailmask.series import Skies, StackFrame, measure_skies
+from trailmask.stacking._clip import Clip
+from trailmask.stacking._variance import FrameVariances, median_variance_ratio, weighted_mean
 
 METHODS = ("average", "median", "sum")
 _BAND_VALUES = 800_000  # small enough for the cache, large enough that threads seldom wait for each other
-_LEAST_ROWS = 8
-_PRIOR_FRAMES = 4  # how many frames' worth of trust a pixel's variance puts in the sky's
+_MIN_BAND_ROWS = 8  # with fewer, the calls for each frame cost more than its pixels
 
 
 @dataclass(frozen=True, eq=False)
 class CombineOptions:
-    """How to combine. `weights` has one value for each frame, or the shape (frame, plane, row, column)."""
+    """How to combine.
+
+    Attributes
+    ----------
+    scales : `~numpy.ndarray`
+        The factor by which each frame is multiplied.
+    level_sky : bool
+        Whether to level the frames' skies.
+    method : str
+        One of `METHODS`.
+    weights : `~numpy.ndarray` or None
+        One for each frame, or shaped (frame, plane, row, column). A median ignores them.
+    min_value, max_value : float or None
+        Values beyond these are rejected before scaling.
+    clips : sequence of callable
+        Applied in turn.
+    combine_function, uncertainty_function : callable or None
+        In place of the method's own, called as ``function(masked_cube, axis=0)``.
+    dtype : data-type
+        The type of the result.
+    """
 
     scales: np.ndarray
-    level: bool
+    level_sky: bool
     method: str = "average"
     weights: np.ndarray | None = None
-    limits: tuple[float | None, float | None] = (None, None)
-    clips: Sequence[Callable[[np.ndarray, np.ndarray], None]] = ()
+    min_value: float | None = None
+    max_value: float | None = None
+    clips: Sequence[Clip] = ()
     combine_function: Callable | None = None
     uncertainty_function: Callable | None = None
-    dtype: Any = np.float64
+    dtype: DTypeLike = np.float64
+
+    def get_weights(self, rows: slice) -> np.ndarray:
+        """Return the weights in a shape that broadcasts to a (frame, plane, row, column) band."""
+        if self.weights is None or self.method == "median":
+            return np.ones((len(self.scales), 1, 1, 1))
+        if self.weights.ndim == 1:
+            return self.weights[:, None, None, None]
+        return self.weights[:, :, rows]
 
 
 class Reduced(NamedTuple):
+    """A stack as (plane, row, column) arrays, with the number of values that each frame lost."""
+
     data: np.ndarray
     sigma: np.ndarray
-    frames: np.ndarray
+    frame_count: np.ndarray
+    n_masked: np.ndarray  # trails and values that are not finite included
+    n_clipped: np.ndarray
 
 
-def reduce(
-    layers: Sequence[StackFrame], recipe: CombineOptions, pool: Executor, skies: Skies | None = None
+class Band(NamedTuple):
+    """Some rows of all frames, and the number of values that each frame lost in them."""
+
+    cube: np.ndarray
+    n_masked: np.ndarray
+    n_clipped: np.ndarray
+
+
+def reduce_frames(
+    frames: Sequence[StackFrame], options: CombineOptions, pool: Executor, skies: Skies | None = None
 ) -> Reduced:
-    skies = skies or measure_skies(layers, recipe.scales, recipe.level)
-    shape = planes, rows, columns = layers[0].data.shape
-    sigma_type = recipe.dtype if np.dtype(recipe.dtype).kind == "f" else float
-    result = Reduced(np.empty(shape, recipe.dtype), np.empty(shape, sigma_type), np.empty(shape, np.uint16))
-    height = max(_LEAST_ROWS, _BAND_VALUES // (len(layers) * planes * columns) // 2 * 2)
+    """Scale, level, clip and combine frames that are on one grid. `skies` defaults to `fit_skies`."""
+    if skies is None:
+        skies = fit_skies(frames, options)
+    variances = FrameVariances(frames, options.scales, skies)
+    shape = frames[0].data.shape
+    is_float = np.dtype(options.dtype).kind == "f"
+    data = np.empty(shape, options.dtype)
+    sigma = np.empty(shape, options.dtype if is_float else float)
+    frame_count = np.empty(shape, np.uint16)
 
-    def work(top: int) -> None:
-        band = slice(top, min(top + height, rows))
+    def reduce_band(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        band = read_band(frames, rows, options, skies)
         with np.errstate(invalid="ignore", divide="ignore"):
-            cube = clipped_cube(layers, band, recipe, skies)
-            for whole, part in zip(result, _combine(cube, layers, band, recipe, skies)):
-                whole[:, band] = part if whole.dtype.kind == "f" else np.nan_to_num(part)
+            values, sigma[:, rows], frame_count[:, rows] = _combine_band(band.cube, rows, options, variances)
+        data[:, rows] = values if is_float else np.nan_to_num(values)
+        return band.n_masked, band.n_clipped
 
-    list(pool.map(work, range(0, rows, height)))
-    return result
-
-
-def clipped_cube(
-    layers: Sequence[StackFrame], band: slice, recipe: CombineOptions, skies: Skies
-) -> np.ndarray:
-    """A band of every frame, scaled and levelled, with NaN for all that is rejected."""
-    planes, _, columns = layers[0].data.shape
-    cube = np.empty((len(layers), planes, band.stop - band.start, columns))
-    for layer, part in zip(layers, cube):
-        layer.read(band, part)
-    for limit, beyond in zip(recipe.limits, (np.less, np.greater)):
-        if limit is not None:
-            cube[beyond(cube, limit)] = np.nan
-
-    def scale() -> None:
-        if (recipe.scales != 1).any():
-            np.multiply(cube, recipe.scales[:, None, None, None], out=cube)
-
-    # ccdproc clips before it scales. Levelled frames are only comparable afterwards.
-    if recipe.level:
-        scale()
-        for frame, part in enumerate(cube):
-            skies.level(part, frame, band.start)
-        if recipe.method != "median":
-            by_frame = recipe.weights is not None and recipe.weights.ndim == 1
-            skies.level_gaps(cube, band.start, recipe.weights if by_frame else None)
-    for clip in recipe.clips:
-        clip(cube, np.sqrt(skies.variance)[..., None, None])
-    if not recipe.level:
-        scale()
-    return cube
+    n_masked, n_clipped = np.sum(list(pool.map(reduce_band, split_rows(frames))), axis=0)
+    return Reduced(data, sigma, frame_count, n_masked, n_clipped)
 
 
-def _combine(
-    cube: np.ndarray, layers: Sequence[StackFrame], band: slice, recipe: CombineOptions, skies: Skies
-) -> Reduced:
+def fit_skies(frames: Sequence[StackFrame], options: CombineOptions) -> Skies:
+    """Measure the skies, as differences from what these options would make of them without levelling."""
+    skies = measure_skies(frames, options.scales, options.level_sky)
+    if not skies.terms.any():
+        return skies
+    weights = options.get_weights(slice(None)).mean(axis=(1, 2, 3), keepdims=True)
+    terms = skies.terms[:, :, None].copy()  # as a band of one row
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = _nan_average(terms, weights)
+        for clip in options.clips:
+            clip(terms, np.sqrt(skies.variance)[..., None, None])
+        if options.method == "median":
+            combined = cube_statistic(terms, "median")
+        else:
+            combined = _nan_average(terms, weights)
+    combined = np.where(np.isnan(combined), mean, combined)
+    return skies.refer_to(mean[:, 0], combined[:, 0])
+
+
+def split_rows(frames: Sequence[StackFrame]) -> Iterator[slice]:
+    """Yield bands of rows that start at even rows, so that all have the same Bayer pattern."""
+    n_planes, height, width = frames[0].data.shape
+    step = _BAND_VALUES // (len(frames) * n_planes * width)
+    step = max(_MIN_BAND_ROWS, step - step % 2)
+    for top in range(0, height, step):
+        yield slice(top, min(top + step, height))
+
+
+def read_band(frames: Sequence[StackFrame], rows: slice, options: CombineOptions, skies: Skies) -> Band:
+    """Read some rows of every frame, scaled and levelled, with NaN for all that is rejected."""
+    n_planes, _, width = frames[0].data.shape
+    cube = np.empty((len(frames), n_planes, rows.stop - rows.start, width))
+    n_masked = np.array([_count_nan(frame.read(rows, out)) for frame, out in zip(frames, cube)])
+    if options.min_value is not None:
+        cube[cube < options.min_value] = np.nan
+    if options.max_value is not None:
+        cube[cube > options.max_value] = np.nan
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # ccdproc clips before it scales. Levelled frames are only comparable afterwards.
+        if options.level_sky:
+            _scale(cube, options.scales)
+            _level(cube, rows, options, skies)
+        for clip in options.clips:
+            clip(cube, np.sqrt(skies.variance)[..., None, None])
+        if not options.level_sky:
+            _scale(cube, options.scales)
+
+    n_clipped = np.zeros_like(n_masked)
+    if options.clips or options.min_value is not None or options.max_value is not None:
+        n_clipped = np.array([_count_nan(values) for values in cube]) - n_masked
+    return Band(cube, n_masked, n_clipped)
+
+
+def _count_nan(values: np.ndarray) -> int:
+    return int(np.count_nonzero(np.isnan(values)))
+
+
+def _nan_average(cube: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.nansum(cube * weights, axis=0) / (weights * ~np.isnan(cube)).sum(axis=0)
+
+
+def _scale(cube: np.ndarray, scales: np.ndarray) -> None:
+    if (scales != 1).any():
+        cube *= scales[:, None, None, None]
+
+
+def _level(cube: np.ndarray, rows: slice, options: CombineOptions, skies: Skies) -> None:
+    weights = options.get_weights(rows)
+    if weights.size == len(cube):
+        skies.level(cube, top=rows.start)
+    else:
+        # With weights for each pixel, each pixel has a mean sky of its own.
+        corrections = np.zeros_like(cube)
+        skies.level(corrections, top=rows.start)
+        cube += corrections - _nan_average(corrections, weights)
+    if options.method != "median":
+        skies.level_gaps(cube, weights, top=rows.start)
+
+
+def _combine_band(
+    cube: np.ndarray, rows: slice, options: CombineOptions, frame_variances: FrameVariances
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The combined values, their standard errors and the count of frames. It overwrites the cube."""
     # Nearly all pixels have every frame, and need no care. The rest are done again, with it.
     gaps = np.isnan(cube.sum(axis=0))
-    few, count = cube[:, gaps], np.full(gaps.shape, len(cube), np.int32)
-    count[gaps] = count_valid(few)
-    custom_sigma = recipe.uncertainty_function and cube_statistic(
-        cube, recipe.uncertainty_function
-    ) / np.sqrt(count)
-    special = recipe.combine_function or ("median" if recipe.method == "median" else None)
-    data = cube_statistic(cube, special) if special else None
+    gap_values = cube[:, gaps]
+    count = np.full(gaps.shape, len(cube), np.int32)
+    count[gaps] = count_valid(gap_values)
 
-    weights = np.ones(len(cube)) if recipe.weights is None or recipe.method == "median" else recipe.weights
-    weights = weights[:, None, None, None] if weights.ndim == 1 else weights[:, :, band]
-    from_sky = any(layer.variance is None for layer in layers)
-    if from_sky:
-        variances = skies.variance[..., None, None]
-    else:
-        variances = np.array(
-            [layer.variance[:, band] * scale**2 for layer, scale in zip(layers, recipe.scales)]
+    data = None
+    if options.combine_function is not None:
+        data = cube_statistic(cube, options.combine_function)
+    elif options.method == "median":
+        data = cube_statistic(cube, "median")
+    sigma = None
+    if options.uncertainty_function is not None:
+        sigma = cube_statistic(cube, options.uncertainty_function) / np.sqrt(count)
+
+    weights = options.get_weights(rows)
+    variances = frame_variances.read(rows)
+    use_scatter = not frame_variances.is_complete
+    mean, variance = weighted_mean(cube, weights, variances, use_scatter=use_scatter)
+    if gap_values.size:
+        kept = ~np.isnan(gap_values)
+        mean[gaps], variance[gaps] = weighted_mean(
+            np.where(kept, gap_values, 0),
+            np.where(kept, np.broadcast_to(weights, cube.shape)[:, gaps], 0),
+            np.where(kept, np.broadcast_to(variances, cube.shape)[:, gaps], 0),
+            use_scatter=use_scatter,
         )
 
-    mean, variance = _weighted_mean(cube, weights, variances, from_sky)
-    if few.size:
-        few_weights, few_variances = (
-            np.broadcast_to(part, cube.shape)[:, gaps] for part in (weights, variances)
-        )
-        kept = ~np.isnan(few)
-        parts = np.where(kept, few, 0), few_weights * kept, np.where(kept, few_variances, 0)
-        mean[gaps], variance[gaps] = _weighted_mean(*parts, from_sky)
-
-    if recipe.method == "median":
-        variance *= np.pi / 2 * count / (count + np.where(count % 2, np.pi / 2 - 1, np.pi - 2))
-    total = weights.sum(axis=0) if recipe.method == "sum" else 1
-    if data is None:
-        data = mean * total
-    elif recipe.method == "sum":
-        data = data * len(cube) / count
-    sigma = np.sqrt(variance) if custom_sigma is None else custom_sigma
-    return Reduced(data, sigma * total, np.where(np.isnan(data), 0, count))
-
-
-def _weighted_mean(
-    values: np.ndarray, weights: np.ndarray, variances: np.ndarray, from_sky: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and its variance. Variances `from_sky` are corrected by each pixel's scatter.
-
-    It overwrites `values`.
-    """
-    total = weights.sum(axis=0)
-    mean = np.einsum("i...,i...->...", values, weights) / total
-    variance = (weights**2 * variances).sum(axis=0) / total**2
-    if not from_sky:
-        return mean, variance + np.zeros_like(mean)
-    values -= mean
-    observed = np.einsum("i...,i...->...", np.square(values, out=values), weights)
-    expected = (weights * variances).sum(axis=0) - total * variance
-    freedom = np.maximum((weights > 0).sum(axis=0) - 1, 0)
-    # A few frames' scatter is noisy, so it leans on the sky's unless it is clearly larger, as in stars.
-    clearly_larger = observed > expected * (1 + 4 * np.sqrt(2 / freedom))
-    scale = np.where(expected > 0, variance / expected, 1 / total / np.maximum(freedom, 1)) * (freedom > 0)
-    share = freedom / (freedom + _PRIOR_FRAMES)
-    observed *= scale
-    return mean, np.where(clearly_larger & (freedom > 0), observed, share * observed + (1 - share) * variance)
+    if options.method == "median":
+        variance *= median_variance_ratio(count)
+    if sigma is None:
+        sigma = np.sqrt(variance)
+    if options.method == "sum":
+        # A sum is made up to the full weight where frames drop out.
+        total_weight = weights.sum(axis=0)
+        sigma *= total_weight
+        data = mean * total_weight if data is None else data * len(cube) / count
+    elif data is None:
+        data = mean
+    return data, sigma, np.where(np.isnan(data), 0, count)

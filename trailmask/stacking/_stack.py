@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from astropy.wcs import WCS
 
 from trailmask.core import FlaggedCCDData
 from trailmask.io import BAYER_CARDS, STACK_CARD
 from trailmask.series import MIN_FRAMES, Aligner, Reference, Spool, exposure_scales
 from trailmask.stacking._clip import SigmaClip
-from trailmask.stacking._reduce import CombineOptions, reduce
-from trailmask.stacking._result import make_stack
+from trailmask.stacking._reduce import CombineOptions, reduce_frames
+from trailmask.stacking._result import Origin, make_stack, tabulate_rejections
 from trailmask.utils import thread_pool
 
 # Wide enough to lose next to no good value, and still takes cosmic rays and dithered hot pixels.
-_CLIP = SigmaClip(4, 4, "median", "mad_std", floored=True)
+_CLIP = SigmaClip(4, 4, "median", "mad_std", sky_floor=True)
 
 
 def stack_files(
@@ -32,14 +33,22 @@ def stack_files(
         # A scaled short exposure is noisier, and counts for as much less.
         recipe = CombineOptions(scales, True, method, 1 / scales, clips=clips, dtype=np.float32)
         with thread_pool(aligner.threads) as pool:
-            reduced = reduce(layers, recipe, pool)
+            reduced = reduce_frames(layers, recipe, pool)
 
     is_grey, first, wcs = len(reduced.data) == 1, reference.ccd, reference.stars.wcs
-    wcs = wcs if is_grey or wcs is None or wcs.has_distortion else wcs.sub([1, 2, 0])
-    stack = make_stack(reduced, len(layers), reduced.data.shape[is_grey:], first.unit, first.meta, wcs)
+    if not is_grey and wcs is not None and not _has_distortion(wcs):
+        wcs = wcs.sub([1, 2, 0])
+    rejected = tabulate_rejections(layers, [Origin(frame.source) for frame in frames], reduced)
+    shape = reduced.data.shape[is_grey:]
+    stack = make_stack(reduced, rejected, shape=shape, unit=first.unit, meta=first.meta, wcs=wcs)
     for card in BAYER_CARDS:
         stack.meta.pop(card, None)
     stack.meta[STACK_CARD] = method, "stacked by trailmask, with this method"
     if frames[0].exposure:
         stack.meta["EXPTIME"] = frames[0].exposure * (float((1 / scales).sum()) if method == "sum" else 1)
     return stack
+
+
+def _has_distortion(wcs: WCS) -> bool:
+    """Whether a WCS can't take a third axis. `WCS.has_distortion` misses TPV, which wcslib applies itself."""
+    return wcs.has_distortion or wcs.to_header()["CTYPE1"].endswith("TPV")
