@@ -1,117 +1,74 @@
-"""The pieces of the search for movers, each against an answer from elsewhere."""
+"""The pieces of the search for movers, each against a slow and obvious version."""
 
 import numpy as np
 import pytest
-from astropy.io import fits
-from astropy.nddata import CCDData
+from astropy.nddata import NoOverlapError
+from astropy.nddata import overlap_slices as astropy_overlap_slices
 
-import trailmask
-from trailmask.movers._efficiency import Efficiency, fit_efficiency
-from trailmask.movers._psf import drawn
-from trailmask.movers._shift_stack import best_tracks, capped
-from trailmask.movers._times import mid_exposure
-
-MIDDLE = "2026-03-14T21:02:00.000"
+from trailmask.movers.measure import Efficiency, fit_efficiency
+from trailmask.movers.prepare import overlap_slices
+from trailmask.movers.prepare._psf import render_psf
+from trailmask.movers.search._shift_stack import cap_snr, shift_and_stack
 
 
 @pytest.mark.parametrize("frames", [3, 10, 23])
 def test_search_agrees_with_a_plain_shift_and_add(frames):
     rng = np.random.default_rng(frames)
-    phi = rng.uniform(0.5, 2, (frames, 40, 300)).astype(np.float32) * (rng.random((frames, 40, 300)) > 0.1)
-    psi = (np.sqrt(phi) * rng.standard_t(4, phi.shape)).astype(np.float32)
-    shifts, shares = rng.integers(-9, 10, (30, frames, 2)), rng.uniform(0.5, 1, 30)
-    snr, indices = best_tracks(psi, phi, shifts, shares, np.s_[5:40, 2:290])
+    shape = (frames, 40, 300)
+    phi = rng.uniform(0.5, 2, size=shape).astype(np.float32)
+    phi[rng.random(shape) < 0.1] = 0
+    psi = (np.sqrt(phi) * rng.standard_t(df=4, size=shape)).astype(np.float32)
+    margin = 9
+    shifts = rng.integers(-margin, margin + 1, size=(30, frames, 2))
+    retained = rng.uniform(0.5, 1, size=30)
+    window = np.s_[5:40, 2:290]
+    snr, velocity_index = shift_and_stack(psi, phi, shifts, retained, window)
 
-    planes = np.pad([[capped(*pair), pair[1]] for pair in zip(psi, phi)], [(0, 0), (0, 0), (9, 9), (9, 9)])
-    sums = np.array(
-        [
-            sum(pair[:, 14 + y : 49 + y, 11 + x : 299 + x] for pair, (x, y) in zip(planes, one))
-            for one in shifts
-        ]
-    )
-    expected = sums[:, 0] / np.sqrt(sums[:, 1] * shares[:, None, None] + 1e-20)
-    np.testing.assert_allclose(snr, expected.max(axis=0).clip(0), atol=0.02)
-    assert np.mean(indices == expected.argmax(axis=0)) > 0.99
+    def shift(image, x, y):
+        padded = np.roll(np.pad(image, margin), (-y, -x), axis=(0, 1))
+        return padded[margin:-margin, margin:-margin][window]
+
+    capped = [cap_snr(*pair) for pair in zip(psi, phi)]
+    expected = []
+    for frame_shifts, fraction in zip(shifts, retained):
+        psi_sum = sum(shift(image, x, y) for image, (x, y) in zip(capped, frame_shifts))
+        phi_sum = sum(shift(image, x, y) for image, (x, y) in zip(phi, frame_shifts))
+        expected.append(psi_sum / np.sqrt(phi_sum * fraction + 1e-20))
+    np.testing.assert_allclose(snr, np.max(expected, axis=0).clip(min=0), atol=0.02)
+    assert np.mean(velocity_index == np.argmax(expected, axis=0)) > 0.99
 
 
-def test_a_drawn_mover_is_its_psf_integrated_along_its_smear():
+def test_a_rendered_mover_is_its_psf_integrated_along_its_smear():
     def gaussian(x, y):
         return np.exp(-(x * x + y * y) / 4.5) / (4.5 * np.pi)
 
     steps = np.arange(-8, 9)
-    (picture,), (corner,) = drawn(
-        gaussian(steps, steps[:, None])[None], np.array([[20.3, -7.6]]), np.array([[5, -2]])
-    )
-    y, x = np.indices(picture.shape) + corner[::-1, None, None]
-    shares = (np.arange(200) + 0.5) / 200 - 0.5
-    expected = np.mean([gaussian(x - 20.3 - 5 * share, y + 7.6 + 2 * share) for share in shares], axis=0)
-    np.testing.assert_allclose(picture, expected, atol=2e-5)
+    psfs = gaussian(steps, steps[:, None])[None]
+    (stamp,), (corner,) = render_psf(psfs, positions=np.array([[20.3, -7.6]]), smears=np.array([[5, -2]]))
+    y, x = np.indices(stamp.shape) + corner[::-1, None, None]
+    times = (np.arange(200) + 0.5) / 200 - 0.5
+    expected = np.mean([gaussian(x - 20.3 - 5 * time, y + 7.6 + 2 * time) for time in times], axis=0)
+    np.testing.assert_allclose(stamp, expected, atol=2e-5)
+
+
+def test_stamps_overlap_an_image_as_astropy_says():
+    image = np.arange(12 * 9).reshape(12, 9)
+    stamp = np.arange(5 * 7).reshape(5, 7)
+    for x, y in np.random.default_rng(0).integers(-9, 15, size=(200, 2)):
+        in_image, in_stamp = overlap_slices(np.array([x, y]), stamp.shape, image.shape)
+        try:
+            expected = astropy_overlap_slices(image.shape, stamp.shape, position=(y + 2, x + 3))
+        except NoOverlapError:
+            assert image[in_image].size == stamp[in_stamp].size == 0
+        else:
+            assert image[in_image].ravel().tolist() == image[expected[0]].ravel().tolist()
+            assert stamp[in_stamp].ravel().tolist() == stamp[expected[1]].ravel().tolist()
 
 
 def test_the_efficiency_fit_recovers_its_curve():
-    rng, truth = np.random.default_rng(0), Efficiency(0.94, 4e-3, 22, 26.2, 0.16, 0)
-    magnitudes = rng.uniform(22, 27.5, 5000)
-    curve = fit_efficiency(magnitudes, rng.random(5000) < truth(magnitudes))
+    rng = np.random.default_rng(0)
+    truth = Efficiency(top=0.94, curvature=4e-3, bright=22, limit=26.2, width=0.16, implants=0)
+    magnitudes = rng.uniform(22, 27.5, size=5000)
+    curve = fit_efficiency(magnitudes, found=rng.random(5000) < truth(magnitudes))
     assert (curve.top, curve.limit, curve.width) == pytest.approx((0.94, 26.2, 0.16), abs=0.04)
-    assert fit_efficiency(magnitudes, magnitudes > 0) is None
-
-
-@pytest.mark.parametrize(
-    "cards",
-    [
-        {"DATE-OBS": "2026-03-14T21:00:00", "EXPTIME": 240},
-        {"DATE-OBS": "2026-03-14T21:00:00Z", "EXPOSURE": "240"},
-        {"DATE-OBS": "2026-03-14 21:00:00", "EXPTIME": 240},
-        {"DATE-OBS": "2026-03-14", "TIME-OBS": "21:00:00.0", "EXPTIME": 240},
-        {"DATE-OBS": "2026-03-14", "MIDTIMJD": 2461114.376388889},
-        {"DATE-OBS": ("2026-03-14T21:04:00", "UTC at the end of the exposure"), "EXPTIME": 240},
-        {"DATE-OBS": "2026-03-14T21:00:37", "TIMESYS": "TAI", "EXPTIME": 240},
-        {"DATE-OBS": "2026-03-14T21:00:00", "DATE-LOC": "2026-03-14T16:00:00", "EXPTIME": 240},
-        {"DATE-AVG": MIDDLE},
-        {"MJD-OBS": 61113.875, "EXPTIME": 240},
-        {"JD": 2461114.375, "EXPTIME": 240},
-        {"DATE-END": "2026-03-14T21:04:00", "EXPTIME": 240},
-    ],
-)
-def test_the_usual_time_cards(cards):
-    header = fits.Header()
-    header.update(cards)
-    assert mid_exposure(header).time.isot == MIDDLE
-
-
-@pytest.mark.filterwarnings("ignore::astropy.wcs.FITSFixedWarning")
-def test_a_time_that_astropy_moved_into_the_wcs(tmp_path, wcs):
-    header = wcs.to_header()
-    header["DATE-AVG"] = MIDDLE
-    fits.writeto(tmp_path / "a.fits", np.zeros((4, 4)), header)
-    ccd = CCDData.read(tmp_path / "a.fits", unit="adu")
-    assert mid_exposure(ccd.meta, ccd.wcs).time.isot == MIDDLE
-
-
-@pytest.mark.parametrize(
-    ("cards", "message"),
-    [
-        ({"DATE-OBS": "2026-03-14", "EXPTIME": 240}, "DATE-OBS is '2026-03-14': a date with no time"),
-        ({"DATE-OBS": "2026-03-14", "MJD-OBS": 61113.0, "EXPTIME": 240}, "DATE-OBS.*no time of day"),
-        ({"DATE-OBS": "03/04/26", "TIME-OBS": "21:00:00", "EXPTIME": 240}, "DATE-OBS is '03/04/26'"),
-        ({"DATE-OBS": "2026-03-14T21:00:00"}, "DATE-OBS.*no EXPTIME"),
-        (
-            {"DATE-OBS": "2026-03-14T16:00:00", "MJD-OBS": 61113.875, "EXPTIME": 240},
-            "DATE-OBS and MJD-OBS are 300",
-        ),
-        ({"DATE-AVG": MIDDLE, "TIMESYS": "LOCAL"}, "TIMESYS"),
-        ({"EXPTIME": 240}, "no DATE-OBS"),
-    ],
-)
-def test_an_ambiguous_time_names_its_card(cards, message):
-    with pytest.raises(ValueError, match=message):
-        mid_exposure(cards)
-
-
-def test_a_wcs_whose_numbers_are_in_quotes(tmp_path, wcs):
-    header = fits.Header(
-        {key: str(value) if key[:2] in ("CR", "CD") else value for key, value in wcs.to_header().items()}
-    )
-    fits.writeto(tmp_path / "a.fits", np.zeros((4, 4)), header)
-    read = trailmask.read(tmp_path / "a.fits").wcs
-    assert read.pixel_to_world(9, 9).separation(wcs.pixel_to_world(9, 9)).arcsec < 1e-3
+    assert fit_efficiency(magnitudes, found=np.ones(5000, bool)) is None

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -13,16 +14,32 @@ from astropy.table import Table
 from astropy.time import Time
 
 import trailmask
-from trailmask.movers import _plan, _tiling, find_movers, search_movers
+from trailmask.movers import find_movers, search_movers
+from trailmask.movers.prepare import _setup
+from trailmask.movers.search import _tiles
 from trailmask.simulate import add_trail, make_series
 
+
+class Mover(NamedTuple):
+    """A row of `make_series`' movers."""
+
+    x: float
+    y: float
+    vx: float
+    vy: float
+    flux: float
+
+
 RATE = 40 * u.arcsec / u.hour
-FAINT, BRIGHT = (90, 80, 25, -14, 200), (170, 150, -12, 30, 3000)
+FAINT = Mover(x=90, y=80, vx=25, vy=-14, flux=200)
+BRIGHT = Mover(x=170, y=150, vx=-12, vy=30, flux=3000)
 HOURS = np.arange(12) / 12
 
 
-def row_at(movers, truth, reach=1.5):
-    (row,) = movers[np.hypot(movers["x"] - truth[0], movers["y"] - truth[1]) < reach]
+def row_at(movers, position, tolerance=1.5):
+    """The only row near an (x, y) position."""
+    x, y, *_ = position
+    (row,) = movers[np.hypot(movers["x"] - x, movers["y"] - y) < tolerance]
     return row
 
 
@@ -40,9 +57,9 @@ def test_movers_are_found_with_their_motion_and_flux(search, frames):
     assert len(search.movers) == 2
     for truth in (FAINT, BRIGHT):
         row = row_at(search.movers, truth)
-        assert np.hypot(row["vx"] - truth[2], row["vy"] - truth[3]) < 25 / row["snr"] + 0.1
-        assert abs(row["flux"] - truth[4]) < 3 * row["flux_err"] + 0.03 * truth[4]
-        assert abs(row["flux_net"] - truth[4]) < 3 * row["flux_net_err"]
+        assert np.hypot(row["vx"] - truth.vx, row["vy"] - truth.vy) < 25 / row["snr"] + 0.1
+        assert abs(row["flux"] - truth.flux) < 3 * row["flux_err"] + 0.03 * truth.flux
+        assert abs(row["flux_net"] - truth.flux) < 3 * row["flux_net_err"]
         assert row["valid"].all() and not row["fast"] and not row["contaminated"]
         sky = frames[0].wcs.pixel_to_world(row["x"], row["y"])
         assert (row["ra"], row["dec"]) == pytest.approx((sky.ra.deg, sky.dec.deg), abs=3e-5)
@@ -59,8 +76,8 @@ def test_the_inputs_are_left_alone(frames):
 
 
 def test_implants_give_the_depth_and_honest_errors(search):
-    implants, curve = search.implants, search.efficiency["vetting"]
-    counted = implants[implants["counted"]]
+    curve = search.efficiency["vetting"]
+    counted = search.implants[search.implants["counted"]]
     assert curve.implants == len(counted) > 120
     assert np.mean(counted["lost_at"][counted["snr"] > 11] == "") > 0.93
     assert np.mean(counted["lost_at"][counted["snr"] < 4.5] == "") < 0.2
@@ -108,21 +125,22 @@ def test_shuffled_times_give_no_movers(frames, seed):
 def test_a_very_bright_mover_is_listed_once():
     search = search_movers(make_series([(100, 100, 20, 9, 3e5)], frames=20), RATE, implants=0)
     assert len(search.movers) == 1 and len(search.rejected) < 60
-    assert row_at(search.movers, (100, 100), 0.2)["flux"] == pytest.approx(3e5, rel=0.03)
+    assert row_at(search.movers, (100, 100), tolerance=0.2)["flux"] == pytest.approx(3e5, rel=0.03)
 
 
 def test_faint_movers_that_trail_in_each_exposure_are_found_and_measured():
-    truths = [(40, 60, 190, 20, 520), (60, 200, 130, -130, 520), (200, 40, -10, 180, 520)]
+    motions = [(40, 60, 190, 20), (60, 200, 130, -130), (200, 40, -10, 180)]
+    truths = [Mover(*motion, flux=520) for motion in motions]
     frames = make_series(truths, frames=6, stars=200)
     movers = find_movers(frames, "200 pix/h", implants=0)
     assert len(movers) == 3
     for truth in truths:
-        row = row_at(movers, truth, 3)
-        assert abs(row["flux"] - truth[4]) < 3 * row["flux_err"] and not row["fast"]
+        row = row_at(movers, truth, tolerance=3)
+        assert abs(row["flux"] - truth.flux) < 3 * row["flux_err"] and not row["fast"]
         assert row["snr"] > 0.85 * row["flux"] / row["flux_err"]
 
 
-def test_one_frame_cannot_carry_a_track(frames):
+def test_one_frame_cannot_carry_a_trajectory(frames):
     hit = [frame.copy() for frame in frames]
     rng = np.random.default_rng(0)
     for frame in hit:
@@ -163,7 +181,8 @@ def test_a_fast_asteroid_is_listed_and_not_lost_to_the_mask():
 
 
 def test_warm_pixels_that_drift_are_no_movers():
-    frames, rng = make_series(frames=10, shape=(256, 290)), np.random.default_rng(1)
+    frames = make_series(frames=10, shape=(256, 290))
+    rng = np.random.default_rng(1)
     warm = np.zeros((256, 256), np.float32)
     warm[tuple(rng.integers(256, size=(2, 60)))] = 10 ** rng.uniform(1.3, 3.3, 60)
     first = frames[0].wcs.wcs.crpix
@@ -180,15 +199,15 @@ def test_unequal_gaps_any_order_and_changing_seeing_and_haze(frames):
     chosen[2].data = chosen[2].data * 0.6 + np.random.default_rng(0).normal(0, 8, chosen[2].shape)
     movers = find_movers(chosen, RATE, implants=0)
     x, y = chosen[0].wcs.world_to_pixel(frames[0].wcs.pixel_to_world(170 - 12 * 5 / 12, 150 + 30 * 5 / 12))
-    assert row_at(movers, (x, y), 0.4)["flux"] == pytest.approx(3000, rel=0.05)
+    assert row_at(movers, (x, y), tolerance=0.4)["flux"] == pytest.approx(3000, rel=0.05)
 
 
 def test_plain_arrays_with_plain_times_and_no_stars():
     frames = make_series([(100, 100, 24, 12, 400)], stars=0)
-    arrays = [
-        np.roll(frame.data, np.rint(frames[0].wcs.wcs.crpix - frame.wcs.wcs.crpix).astype(int), (1, 0))
-        for frame in frames
-    ]
+    arrays = []
+    for frame in frames:
+        dither = np.rint(frame.wcs.wcs.crpix - frames[0].wcs.wcs.crpix).astype(int)
+        arrays.append(np.roll(frame.data, -dither, axis=(1, 0)))
     with pytest.warns(UserWarning, match="taken as they lie"):
         (row,) = find_movers(arrays, 3, times=np.arange(12), fwhm=3.3, implants=0)
     assert [row[name] for name in ("x", "y", "vx", "vy")] == pytest.approx([100, 100, 2, 1], abs=0.7)
@@ -196,8 +215,8 @@ def test_plain_arrays_with_plain_times_and_no_stars():
 
 
 def test_tiles_and_executors_give_the_same_movers(search, frames, monkeypatch):
-    monkeypatch.setattr(_tiling, "_TILE_VALUES", 1e5)
-    monkeypatch.setattr(_tiling, "_LEAST_SIDE", 86)
+    monkeypatch.setattr(_tiles, "_VALUES_PER_TILE", 1e5)
+    monkeypatch.setattr(_tiles, "_MIN_SIDE", 86)
     submitted = []
 
     class Counting(ThreadPoolExecutor):
@@ -213,7 +232,7 @@ def test_tiles_and_executors_give_the_same_movers(search, frames, monkeypatch):
 
 
 def test_a_long_search_says_so_first(frames, monkeypatch):
-    monkeypatch.setattr(_plan, "_SUMS_A_SECOND", 1e3)
+    monkeypatch.setattr(_setup, "_ADDITIONS_PER_SECOND", 1e3)
     with pytest.raises(UserWarning, match=r"will take about [\d.]+ hours"):
         find_movers(frames, RATE)
 
@@ -253,12 +272,11 @@ def test_importing_trailmask_loads_no_movers():
 
 @pytest.mark.parametrize(("series", "rate"), [("lowell42-roachapproach", 25), ("ago70-2017pr25", 1800)])
 def test_real_series(real_frames, series, rate):
-    entries = [
-        one for one in json.loads((real_frames / "manifest.json").read_text()) if one.get("series") == series
-    ]
-    movers = find_movers([real_frames / one["file"] for one in entries], f"{rate} arcsec/h", implants=0)
+    manifest = json.loads((real_frames / "manifest.json").read_text("utf-8"))
+    entries = [entry for entry in manifest if entry.get("series") == series]
+    movers = find_movers([real_frames / entry["file"] for entry in entries], f"{rate} arcsec/h", implants=0)
     listed = entries[0]["movers"]
     for mover in listed:
         if mover.get("snr24", 99) >= 14:
-            row_at(movers, mover["at"], 2.5)
+            row_at(movers, mover["at"], tolerance=2.5)
     assert len(movers) <= len(listed) + 3

@@ -7,12 +7,23 @@ import sys
 import warnings
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from trailmask.cli._options import add_series_inputs, add_threads, cluster_executor, series_files
 from trailmask.cli._printing import log_progress, printable, progress_bar
 
-_ADES = ("station", "submitter", "aperture", "design", "detector", "catalogue", "zero_point", "band")
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+    from trailmask.movers import AdesOptions, MoverSearch
+
+_PRINTED_COLUMNS = {
+    "name": None,
+    "night": None,
+    **dict.fromkeys(["x", "y", "vx", "vy"], ".1f"),
+    **dict.fromkeys(["ra", "dec"], ".5f"),
+    **dict.fromkeys(["snr", "flux", "flux_err"], ".1f"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-rate",
         required=True,
-        type=_rate,
+        type=_parse_rate,
         metavar="RATE",
         help="in arcsec/h, or as '2 arcsec/min' or '30 pix/h'",
     )
@@ -32,7 +43,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--implants", type=int, default=200, metavar="N", help="to measure the depth (default: 200)"
     )
     parser.add_argument("--fwhm", type=float, metavar="PIXELS", help="the seeing, for frames with no stars")
-    parser.add_argument("--model", type=Path, metavar="FOLDER", help="networks from an earlier --retrain")
+    parser.add_argument(
+        "--model",
+        type=Path,
+        action="append",
+        help="a folder from --retrain or 'trailmask train', or a segmenter's ONNX file; may be repeated",
+    )
+    parser.add_argument("--provider", metavar="NAME", help="of onnxruntime, such as cuda (default: cpu)")
     parser.add_argument(
         "--retrain",
         type=Path,
@@ -53,92 +70,128 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ades.add_argument("--band")
 
 
-def _rate(text: str) -> str:
-    return f"{text} arcsec/h" if text.replace(".", "", 1).strip().isdecimal() else text
-
-
 def run(arguments: argparse.Namespace) -> int:
-    from trailmask.movers import Inputs, write_outputs
+    from trailmask.movers import Inputs, Networks, get_time_unit, prepare_search, run_search, write_outputs
+    from trailmask.series import Spool
     from trailmask.stacking import Calibration
 
-    ades = _checked_options(arguments)
-    lights, *calibration_files = series_files(arguments)
-    load = Calibration(*calibration_files, threads=arguments.threads).load
-    with ExitStack() as stack, warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(
-            printable(f"trailmask: {message}"), file=sys.stderr
-        )
-        executor = cluster_executor(arguments.scheduler, stack) if arguments.scheduler else None
-        nights = Inputs(lights).nights()
-        for night in (night for night in nights if len(night) < 3 and len(nights) > 1):
-            warnings.warn(f"{night[0]} is left out: its night has fewer than three frames", stacklevel=1)
-        nights = [night for night in nights if len(night) >= 3] or nights
-        searches = [_search(Inputs(night, load), arguments, executor) for night in nights]
-        table, written = write_outputs(searches, arguments.output, ades)
+    # Refuse now what would otherwise fail after the search.
+    get_time_unit(arguments.max_rate)
+    ades = _make_ades_options(arguments)
+    networks = Networks.from_model(arguments.model, provider=arguments.provider, threads=arguments.threads)
+    lights, bias, darks, flats = series_files(arguments)
+    _check_outputs(
+        arguments, inputs=[*lights, *bias, *darks, *flats, networks.classifier, networks.regressor]
+    )
 
-    shown = ("name", "night", "x", "y", "vx", "vy", "ra", "dec", "snr", "flux", "flux_err")
-    if len(table):
-        columns = [name for name in shown if name in table.colnames]
-        formats = {
-            name: ".5f" if name in ("ra", "dec") else ".1f"
-            for name in columns
-            if table[name].dtype.kind == "f"
-        }
-        for name, style in formats.items():
-            table[name].format = style
-        table[columns].pprint_all()
+    calibration = Calibration(bias, darks, flats, threads=arguments.threads)
+    with ExitStack() as stack:
+        stack.callback(setattr, warnings, "showwarning", warnings.showwarning)
+        warnings.showwarning = _print_warning
+        executor = cluster_executor(arguments.scheduler, stack) if arguments.scheduler else None
+        searches: list[MoverSearch] = []
+        for night in _split_nights(lights):
+            with Spool() as spool:
+                setup = prepare_search(
+                    Inputs(night, calibration.load),
+                    arguments.max_rate,
+                    finder=networks.finder,
+                    spool=spool,
+                    fwhm=arguments.fwhm,
+                    progress=progress_bar,
+                )
+                if arguments.retrain and not searches:
+                    from trailmask.training import retrain_movers
+
+                    log_progress()
+                    networks = retrain_movers(setup, arguments.retrain, networks)
+                search = run_search(
+                    setup, networks, implants=arguments.implants, executor=executor, progress=progress_bar
+                )
+            searches.append(search)
+        movers, written = write_outputs(searches, arguments.output, ades)
+
+    _print_movers(movers)
     for search in searches:
-        meta = search.movers.meta
-        depth = (
-            f", down to a flux of {meta['flux_limit']:.4g} {table['flux'].unit}"
-            if "flux_limit" in meta
-            else ""
-        )
-        print(
-            f"{len(search.movers)} mover{'s' * (len(search.movers) != 1)} in {meta['frames']} frames{depth}"
-        )
+        print(_summarise_night(search.movers))
     print(printable(f"Wrote {', '.join(path.name for path in written)} in {arguments.output}"))
     return 0
 
 
-def _checked_options(arguments: argparse.Namespace) -> dict[str, Any] | None:
-    """Refuse now what would fail after the search, and give the options of any ADES file."""
-    from trailmask.movers import OUTPUTS, ades_context, mover_models, time_unit_of
-    from trailmask.utils import require
+def _parse_rate(text: str) -> str:
+    """A bare number is in arcseconds an hour."""
+    is_number = text.replace(".", "", 1).strip().isdecimal()
+    return f"{text} arcsec/h" if is_number else text
 
-    time_unit_of(arguments.max_rate)
-    mover_models(arguments.model)
-    for path in (arguments.output / name for name in OUTPUTS):
+
+def _make_ades_options(arguments: argparse.Namespace) -> AdesOptions | None:
+    from trailmask.movers import AdesOptions
+
+    required = [arguments.station, arguments.submitter, arguments.aperture]
+    if all(value is None for value in required):
+        return None
+    if None in required or (arguments.zero_point is None) != (arguments.band is None):
+        raise ValueError(
+            "ADES needs --station, --submitter and --aperture; --zero-point and --band go together"
+        )
+    return AdesOptions(
+        station=arguments.station,
+        submitter=arguments.submitter,
+        aperture=arguments.aperture,
+        design=arguments.design,
+        detector=arguments.detector,
+        catalogue=arguments.catalogue,
+        zero_point=arguments.zero_point,
+        band=arguments.band,
+    )
+
+
+def _check_outputs(arguments: argparse.Namespace, *, inputs: list[Path]) -> None:
+    from trailmask.movers import CLASSIFIER, OUTPUT_NAMES, REGRESSOR
+    from trailmask.utils import check_outputs, require
+
+    results = [arguments.output / name for name in OUTPUT_NAMES]
+    new_networks = []
+    if arguments.retrain:
+        new_networks = [arguments.retrain / CLASSIFIER, arguments.retrain / REGRESSOR]
+    check_outputs(results + new_networks, inputs=inputs)
+    for path in results:
         if path.exists() and not arguments.overwrite:
             raise FileExistsError(f"{path} exists; use --overwrite to replace it")
     if arguments.retrain:
         for module in ("torch", "onnx"):
             require(module, "train")
         require("trailmask.training", "train").check_mover_output(arguments.retrain)
-    ades = {name: getattr(arguments, name) for name in _ADES}
-    if not (needed := [ades[name] is not None for name in _ADES[:3]]).count(True):
-        return None
-    if not all(needed) or (arguments.zero_point is None) != (arguments.band is None):
-        raise ValueError(
-            "ADES needs --station, --submitter and --aperture; --zero-point and --band go together"
-        )
-    ades_context(*(ades[name] for name in _ADES[:5]))
-    return ades
 
 
-def _search(inputs: Any, arguments: argparse.Namespace, executor: Any) -> Any:
-    from trailmask.movers import plan_search, run_search
-    from trailmask.series import Aligner, Spool
+def _split_nights(lights: list[Path]) -> list[list]:
+    """The nights that have enough frames or, if none has, all of them, for the search to refuse."""
+    from trailmask.movers import Inputs
+    from trailmask.series import MIN_FRAMES
 
-    aligner = Aligner(inputs.load, arguments.threads, grey=True, progress=progress_bar)
-    with Spool() as spool:
-        plan = plan_search(inputs, arguments.max_rate, None, arguments.fwhm, aligner, spool)
-        if arguments.retrain and arguments.model != arguments.retrain:
-            from trailmask.training import retrain_movers
+    nights = Inputs(lights).split_nights()
+    for night in nights:
+        if len(night) < MIN_FRAMES:
+            warnings.warn(f"{night[0]} is left out: its night has fewer than three frames", stacklevel=1)
+    return [night for night in nights if len(night) >= MIN_FRAMES] or nights
 
-            log_progress()
-            retrain_movers(plan, arguments.retrain, arguments.model, arguments.threads)
-            arguments.model = arguments.retrain
-        return run_search(
-            plan, arguments.implants, arguments.model, executor, arguments.threads, progress_bar
-        )
+
+def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(printable(f"trailmask: {message}"), file=sys.stderr)
+
+
+def _print_movers(movers: Table) -> None:
+    if not len(movers):
+        return
+    table = movers[[name for name in _PRINTED_COLUMNS if name in movers.colnames]]
+    for name in table.colnames:
+        table[name].format = _PRINTED_COLUMNS[name]
+    table.pprint_all()
+
+
+def _summarise_night(movers: Table) -> str:
+    noun = "mover" if len(movers) == 1 else "movers"
+    summary = f"{len(movers)} {noun} in {movers.meta['frames']} frames"
+    if "flux_limit" in movers.meta:
+        summary += f", down to a flux of {movers.meta['flux_limit']:.4g} {movers['flux'].unit}"
+    return summary

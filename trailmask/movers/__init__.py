@@ -1,54 +1,66 @@
 """Find faint moving objects in a series of frames, by shifting and stacking."""
 
-from trailmask.movers._ades import ades_context, write_ades
-from trailmask.movers._efficiency import Efficiency
-from trailmask.movers._exposures import Exposures
-from trailmask.movers._implants import SPACING, add_implants, random_implants
-from trailmask.movers._inputs import Inputs
-from trailmask.movers._link import link_movers
-from trailmask.movers._networks import CLASSIFIER, REGRESSOR, mover_models
-from trailmask.movers._outputs import OUTPUTS, write_outputs
-from trailmask.movers._plan import SearchSetup, plan_search
-from trailmask.movers._psf import stars_in
-from trailmask.movers._rates import time_unit_of
-from trailmask.movers._result import MoverSearch
-from trailmask.movers._search import find_movers, run_search, search_movers
-from trailmask.movers._series import Series, seeing_of
-from trailmask.movers._stamps import SIZE, dimming
-from trailmask.movers._tile import Tile, fluxes_of, search
-from trailmask.movers._tiling import tile_around
-from trailmask.movers._tracks import matches
+# Each subpackage imports only from those before it: prepare, search, measure, output.
+from trailmask.movers._find import find_movers, search_movers
+from trailmask.movers._pipeline import run_search
+from trailmask.movers.measure import (
+    CLASSIFIER,
+    IMPLANT_SPACING,
+    REGRESSOR,
+    Efficiency,
+    Networks,
+    draw_implants,
+    fit_movers,
+    stamp_scales,
+)
+from trailmask.movers.output import (
+    OUTPUT_NAMES,
+    AdesOptions,
+    MoverSearch,
+    link_movers,
+    write_ades,
+    write_outputs,
+)
+from trailmask.movers.prepare import (
+    Exposures,
+    Inputs,
+    SearchSetup,
+    get_time_unit,
+    match_trajectories,
+    measure_seeing,
+    prepare_search,
+)
+from trailmask.movers.search import Tile, cut_tile, search_tile
 
-__all__ = [
-    "CLASSIFIER",
-    "OUTPUTS",
-    "REGRESSOR",
-    "SIZE",
-    "SPACING",
+__all__ = [  # noqa: RUF022
+    # For users
     "Efficiency",
-    "Exposures",
-    "Inputs",
     "MoverSearch",
-    "SearchSetup",
-    "Series",
-    "Tile",
-    "add_implants",
-    "ades_context",
-    "dimming",
     "find_movers",
-    "fluxes_of",
     "link_movers",
-    "matches",
-    "mover_models",
-    "plan_search",
-    "random_implants",
-    "run_search",
-    "search",
     "search_movers",
-    "seeing_of",
-    "stars_in",
-    "tile_around",
-    "time_unit_of",
     "write_ades",
+    # For the command, which runs the steps apart
+    "OUTPUT_NAMES",
+    "AdesOptions",
+    "Inputs",
+    "Networks",
+    "SearchSetup",
+    "get_time_unit",
+    "prepare_search",
+    "run_search",
     "write_outputs",
+    # For training, which searches single tiles for implants
+    "CLASSIFIER",
+    "IMPLANT_SPACING",
+    "REGRESSOR",
+    "Exposures",
+    "Tile",
+    "cut_tile",
+    "draw_implants",
+    "fit_movers",
+    "match_trajectories",
+    "measure_seeing",
+    "search_tile",
+    "stamp_scales",
 ]

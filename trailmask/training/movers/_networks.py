@@ -1,176 +1,135 @@
-"""The mover classifier and flux regressor of Fraser's *Detecting Moving Objects With Machine Learning*."""
+"""The mover classifier and flux regressor of Fraser's *Detecting Moving Objects With Machine Learning*.
+
+The attributes' names and the layers' order name the weights in the ONNX files that retraining starts from.
+"""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable
-from pathlib import Path
-
-import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
-from trailmask.movers import SIZE
-from trailmask.training.loop import DEVICE, export, optimise, restore, steps_done
-from trailmask.training.movers._examples import Stamps
+_CLASSIFIER_MEMBERS = 3
+_FILTERS = 16
+_ASINH_SOFTENING = 6  # S/N
+_LABEL_SMOOTHING = 0.002  # some labels are wrong, so no answer is asked to be certain
 
-log = logging.getLogger("trailmask")
-
-FILTERS = 16
-BATCH = 65
-_TRUE_IN_BATCH = 25  # 1.6 false candidates for each true one
-_UNIT = 5.0  # of the regressor's input and output
-_HELD_OUT = 5  # one series in this many, for at most `_MOST_HELD_OUT` series
-_MOST_HELD_OUT = 150
+_REGRESSOR_MEMBERS = 5
+_FLUX_UNIT = 5.0  # S/N, of the regressor's input and output
+_MAX_PIXEL = 30  # S/N; a cosmic ray is clipped to it
 
 
-class _Block(nn.Module):
+class _ResidualBlock(nn.Module):
+    """Two convolutions and a skip. Doubling the channels halves the size."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
         self.layers = nn.Sequential(
-            nn.Conv2d(inputs, outputs, 3, stride, 1), nn.ReLU(), nn.Conv2d(outputs, outputs, 3, 1, 1)
+            nn.Conv2d(inputs, outputs, kernel_size=3, stride=stride, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(outputs, outputs, kernel_size=3, padding=1),
         )
-        self.skip = nn.Conv2d(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
+        self.skip = nn.Conv2d(inputs, outputs, kernel_size=1, stride=stride) if stride > 1 else nn.Identity()
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return functional.relu(self.layers(x) + self.skip(x))
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return functional.relu(self.layers(features) + self.skip(features))
 
 
 class Classifier(nn.Module):
-    """Three ResNets, whose logits are averaged. Unlike the chapter's, they also see the static sky."""
+    """ResNets whose logits are averaged. Unlike Fraser's, they also see the static sky.
+
+    It maps stamps of shape (n, 2, 43, 43) to probabilities of shape (n, 1).
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.members = nn.ModuleList(
-            nn.Sequential(
-                nn.Conv2d(2, FILTERS, 3, padding=1),
-                nn.MaxPool2d(3, 2, 1),
-                nn.ReLU(),
-                _Block(FILTERS, FILTERS),
-                _Block(FILTERS, FILTERS),
-                _Block(FILTERS, 2 * FILTERS),
-                _Block(2 * FILTERS, 2 * FILTERS),
-                nn.MaxPool2d(2, ceil_mode=True),
-                nn.Flatten(),
-                nn.Dropout(0.2),
-                nn.Linear(2 * FILTERS * 36, 64),
-                nn.ReLU(),
-                nn.Linear(64, 1),
-            )
-            for _ in range(3)
+        self.members = nn.ModuleList(self._build_member() for _ in range(_CLASSIFIER_MEMBERS))
+
+    def forward(self, stamps: torch.Tensor) -> torch.Tensor:
+        logits = torch.stack([self._predict(member, stamps) for member in self.members])
+        return logits.mean(dim=0).sigmoid()
+
+    def loss(self, member: nn.Module, stamps: torch.Tensor, flux: torch.Tensor) -> torch.Tensor:
+        """Return one member's cross-entropy. A finite ``flux`` marks a true source."""
+        logits = self._predict(member, stamps).float()[:, 0]
+        targets = _LABEL_SMOOTHING + (1 - 2 * _LABEL_SMOOTHING) * flux.isfinite()
+        return functional.binary_cross_entropy_with_logits(logits, targets)
+
+    @staticmethod
+    def _build_member() -> nn.Module:
+        # The side of the stamp goes from 43 to 22, 11 and 6.
+        return nn.Sequential(
+            nn.Conv2d(in_channels=2, out_channels=_FILTERS, kernel_size=3, padding=1),
+            nn.MaxPool2d(kernel_size=3, stride=2, padding=1),
+            nn.ReLU(),
+            _ResidualBlock(_FILTERS, _FILTERS),
+            _ResidualBlock(_FILTERS, _FILTERS),
+            _ResidualBlock(_FILTERS, 2 * _FILTERS),
+            _ResidualBlock(2 * _FILTERS, 2 * _FILTERS),
+            nn.MaxPool2d(kernel_size=2, ceil_mode=True),
+            nn.Flatten(),
+            nn.Dropout(p=0.2),
+            nn.Linear(in_features=2 * _FILTERS * 6 * 6, out_features=64),
+            nn.ReLU(),
+            nn.Linear(in_features=64, out_features=1),
         )
 
     @staticmethod
-    def answer(member: nn.Module, stamps: torch.Tensor) -> torch.Tensor:
+    def _predict(member: nn.Module, stamps: torch.Tensor) -> torch.Tensor:
         # An asinh, which the exporter lacks: linear for the noise and a faint source, gentle on a cosmic ray.
-        x = stamps / 6
-        return member(1.5 * x.sign() * (x.abs() + (x * x + 1).sqrt()).log())
-
-    def forward(self, stamps: torch.Tensor) -> torch.Tensor:
-        return torch.stack([self.answer(member, stamps) for member in self.members]).mean(0).sigmoid()
-
-    def loss(self, member: nn.Module, stamps: torch.Tensor, flux: torch.Tensor) -> torch.Tensor:
-        logits = self.answer(member, stamps).float()[:, 0]
-        return functional.binary_cross_entropy_with_logits(logits, 0.002 + 0.996 * flux.isfinite())
+        x = stamps / _ASINH_SOFTENING
+        asinh = x.sign() * (x.abs() + (x * x + 1).sqrt()).log()
+        return member(1.5 * asinh)
 
 
 class Regressor(nn.Module):
-    """Five small networks. The error of their mean flux includes their disagreement."""
+    """Small networks that each give a flux and its error. The error of their mean includes their scatter.
+
+    It maps stamps of shape (n, 2, 43, 43) to fluxes and errors of shape (n, 2), in the stamps' unit.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.members = nn.ModuleList(
-            nn.Sequential(
-                *(
-                    layer
-                    for inputs, outputs in [(1, 8), (8, 8), (8, 4)]
-                    for layer in (nn.Conv2d(inputs, outputs, 3), nn.MaxPool2d(2), nn.LeakyReLU(0.1))
-                ),
-                nn.Flatten(),
-                nn.Linear(36, 16),
-                nn.LeakyReLU(0.1),
-                nn.Linear(16, 16),
-                nn.LeakyReLU(0.1),
-                nn.Linear(16, 2),
-            )
-            for _ in range(5)
+        self.members = nn.ModuleList(self._build_member() for _ in range(_REGRESSOR_MEMBERS))
+
+    def forward(self, stamps: torch.Tensor) -> torch.Tensor:
+        predictions = [self._predict(member, stamps) for member in self.members]
+        fluxes, errors = map(torch.stack, zip(*predictions))
+        mean = fluxes.mean(dim=0)
+        variance = (errors**2 + (fluxes - mean) ** 2).mean(dim=0)
+        return torch.stack([mean, variance.sqrt()], dim=1)
+
+    def loss(self, member: nn.Module, stamps: torch.Tensor, flux: torch.Tensor) -> torch.Tensor:
+        """Return one member's negative log-likelihood of the true ``flux``."""
+        predicted, error = self._predict(member, stamps)
+        return functional.gaussian_nll_loss(predicted, flux, error**2)
+
+    @staticmethod
+    def _build_member() -> nn.Module:
+        layers: list[nn.Module] = []
+        for inputs, outputs in [(1, 8), (8, 8), (8, 4)]:
+            layers.append(nn.Conv2d(inputs, outputs, kernel_size=3))
+            layers.append(nn.MaxPool2d(kernel_size=2))
+            layers.append(nn.LeakyReLU(negative_slope=0.1))
+        return nn.Sequential(
+            *layers,
+            nn.Flatten(),
+            nn.Linear(in_features=4 * 3 * 3, out_features=16),
+            nn.LeakyReLU(negative_slope=0.1),
+            nn.Linear(in_features=16, out_features=16),
+            nn.LeakyReLU(negative_slope=0.1),
+            nn.Linear(in_features=16, out_features=2),
         )
 
     @staticmethod
-    def answer(member: nn.Module, stamps: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        # bfloat16 can't hold a flux to 1%. The pools drop the last rows, so the source is moved up.
+    def _predict(member: nn.Module, stamps: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        # The pools drop the last rows and columns, so the source is moved to the centre of the rest.
+        centred = stamps[:, :1].roll(shifts=(-2, -2), dims=(2, 3))
+        # bfloat16 can't hold a flux to 1%.
         with torch.autocast(stamps.device.type, enabled=False):
-            answers = member(stamps[:, :1].roll((-2, -2), (2, 3)).clamp(-30, 30) / _UNIT)
-        return _UNIT * (2 + answers[:, 0]), functional.elu(answers[:, 1]) + 1.02
-
-    def forward(self, stamps: torch.Tensor) -> torch.Tensor:
-        means, errors = map(torch.stack, zip(*(self.answer(member, stamps) for member in self.members)))
-        mean = means.mean(0)
-        return torch.stack([mean, (errors**2 + (means - mean) ** 2).mean(0).sqrt()], 1)
-
-    def loss(self, member: nn.Module, stamps: torch.Tensor, flux: torch.Tensor) -> torch.Tensor:
-        mean, error = self.answer(member, stamps)
-        return functional.gaussian_nll_loss(mean, flux, error**2)
-
-
-def train_classifier(examples: Stamps, output: Path, steps: int, rate: float, start: Path | None) -> None:
-    def batch(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        true = np.isfinite(examples.flux[rows])
-        return np.append(
-            rng.choice(rows[true], _TRUE_IN_BATCH), rng.choice(rows[~true], BATCH - _TRUE_IN_BATCH)
-        )
-
-    _train(Classifier, examples, np.arange(len(examples.flux)), batch, output, steps, rate, start)
-
-
-def train_regressor(examples: Stamps, output: Path, steps: int, rate: float, start: Path | None) -> None:
-    rows = np.flatnonzero(examples.flux > 0)
-    _train(Regressor, examples, rows, lambda rows, rng: rng.choice(rows, BATCH), output, steps, rate, start)
-
-
-def _train(
-    kind: type[Classifier | Regressor],
-    examples: Stamps,
-    rows: np.ndarray,
-    batch: Callable[[np.ndarray, np.random.Generator], np.ndarray],
-    output: Path,
-    steps: int,
-    rate: float,
-    start: Path | None,
-) -> None:
-    torch.manual_seed(0)
-    model, checkpoint = kind(), output.with_suffix(".pt")
-    if start is not None:
-        restore(model, start)
-    rng = np.random.default_rng(steps_done(checkpoint))
-    # The split is by series, and comes before any stamp is turned or flipped.
-    held_out = (examples.series[rows] % _HELD_OUT == 0) & (examples.series[rows] < _HELD_OUT * _MOST_HELD_OUT)
-
-    def loss_on(rows: np.ndarray) -> torch.Tensor:
-        losses = []
-        for member in model.members:
-            chosen = batch(rows, rng)
-            stamps = np.rot90(examples.stamps[chosen], int(rng.integers(4)), (2, 3))[
-                :, :, :: rng.choice([-1, 1])
-            ]
-            tensors = (
-                torch.from_numpy(values.astype(np.float32)).to(DEVICE)
-                for values in (stamps, examples.flux[chosen])
-            )
-            losses.append(model.loss(member, *tensors))
-        return torch.stack(losses).mean()
-
-    def save() -> None:
-        export(model, {"stamps": torch.zeros(3, 2, SIZE, SIZE)}, {0: "candidates"}, output)
-
-    learned = rows[~held_out]
-    optimise(model, lambda: loss_on(learned), steps, rate, checkpoint, save)
-    model.eval()
-    if len({*np.isfinite(examples.flux[rows[held_out]])}) == len({*np.isfinite(examples.flux[rows])}):
-        with torch.no_grad():
-            losses = [
-                np.mean([loss_on(part).item() for _ in range(40)]) for part in (learned, rows[held_out])
-            ]
-        log.info("%s: loss %.3f on the training stamps, and %.3f on those held out", output.name, *losses)
+            outputs = member(centred.clamp(-_MAX_PIXEL, _MAX_PIXEL) / _FLUX_UNIT)
+        # An untrained member starts at a typical flux, and no error can be zero.
+        flux = _FLUX_UNIT * (2 + outputs[:, 0])
+        error = functional.elu(outputs[:, 1]) + 1.02
+        return flux, error
