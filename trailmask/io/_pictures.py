@@ -23,7 +23,6 @@ def read_png(path: Path) -> tuple[np.ndarray, fits.Header]:
             raise ValueError(f"it is an animation of {picture.n_frames} frames; save each as a file")
         # Asking a PNG for EXIF that it hasn't shown yet would decode it.
         header = _read_exif(picture) if "exif" in picture.info else fits.Header()
-        may_be_grey = picture.mode in ("LA", "P") or picture.tile[0][-1] == "LA;16B"
         picture.verify()
     # Pillow would cut 16-bit colour to 8.
     pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
@@ -31,11 +30,8 @@ def read_png(path: Path) -> tuple[np.ndarray, fits.Header]:
         raise ValueError("its pixels are corrupt")
     if pixels.ndim == 2:
         return pixels, header
-    planes = np.moveaxis(pixels, -1, 0)[2::-1]  # from blue, green, red and opacity
-    # OpenCV expands a palette, and grey with opacity, to colour.
-    if may_be_grey and (planes == planes[0]).all():
-        return planes[0], header
-    return planes, header
+    # OpenCV gives blue, green, red and opacity, also for a palette and for grey with opacity.
+    return np.moveaxis(pixels, -1, 0)[2::-1], header
 
 
 def read_jpeg(path: Path) -> tuple[np.ndarray, fits.Header]:
