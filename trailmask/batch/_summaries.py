@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from pathlib import Path
 
@@ -10,11 +11,17 @@ from trailmask.batch._night_table import FORMATS, is_night_table, write_table
 from trailmask.batch._report import is_report, write_report
 from trailmask.utils import clear_leftovers
 
-_WATCH_SECONDS = 30
+_WATCH_SECONDS = 30  # between updates while watching, since each one writes the whole night again
 
 
 class Summaries:
-    """They describe the latest run, so they replace an earlier run's, but no other file."""
+    """The table and the report. They describe the latest run, and replace an earlier run's but no other file.
+
+    Parameters
+    ----------
+    table, report : `~pathlib.Path` or None
+        Where to write each, if it is wanted.
+    """
 
     def __init__(self, table: Path | None, report: Path | None) -> None:
         if table and table.suffix.lower() not in FORMATS:
@@ -22,19 +29,21 @@ class Summaries:
         for path, is_ours in [(table, is_night_table), (report, is_report)]:
             if path and path.exists() and not is_ours(path):
                 raise FileExistsError(f"{path} exists and was not written by trailmask; move it first")
-        clear_leftovers(path for path in (table, report) if path)
-        self._table, self._report, self._written = table, report, -float("inf")
-
-    def __bool__(self) -> bool:
-        return bool(self._table or self._report)
+        self.paths = [path for path in (table, report) if path]
+        clear_leftovers(self.paths)
+        self._table = table
+        self._report = report
+        self._last_written = -math.inf
 
     def write(self, journal: Journal) -> None:
+        """Write both from the records so far."""
         if self._table:
-            write_table((record for _, record in journal.items()), self._table)
+            write_table(journal.read_all(), self._table)
         if self._report:
             write_report(journal, self._report)
-        self._written = time.monotonic()
+        self._last_written = time.monotonic()
 
     def write_if_due(self, journal: Journal) -> None:
-        if time.monotonic() > self._written + _WATCH_SECONDS:
+        """As `write`, unless that was done a moment ago."""
+        if time.monotonic() > self._last_written + _WATCH_SECONDS:
             self.write(journal)

@@ -9,6 +9,7 @@ from trailmask.cli._printing import format_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument(
         "-o",
         "--output",
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     from trailmask.cli._demo_night import run_demo
 
     picture, results = run_demo(arguments.output)

@@ -7,26 +7,36 @@ import json
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from trailmask.cli._options import add_detector_options, cluster_executor, hdu_key, words
-from trailmask.cli._printing import format_result, printable
+from trailmask.cli._options import add_detector_options, cluster_executor, parse_hdu_key, parse_words
+from trailmask.cli._printing import format_result, print_note
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+    from trailmask.batch import FileResult, Options, OutputPlan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument("inputs", nargs="+", type=Path, metavar="FILE_OR_FOLDER")
     parser.add_argument("-r", "--recursive", action="store_true", help="look in subfolders too")
     parser.add_argument(
-        "--hdu", type=hdu_key, action="append", help="as 1, SCI or SCI,2 (default: all science images)"
+        "--hdu", type=parse_hdu_key, action="append", help="as 1, SCI or SCI,2 (default: all science images)"
     )
     parser.add_argument(
-        "--kinds", type=words, default="satellite,meteor,aircraft", help="default: %(default)s"
+        "--kinds", type=parse_words, default="satellite,meteor,aircraft", help="default: %(default)s"
     )
-    parser.add_argument("--corrections", choices=["seed", "replace"], help="use each frame's DS9 region file")
+    parser.add_argument(
+        "--corrections",
+        choices=["seed", "replace", "withdraw"],
+        help="apply each frame's edited DS9 region file, or withdraw the correction that was applied",
+    )
     add_detector_options(parser)
 
     output = parser.add_argument_group("output")
@@ -47,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     output.add_argument(
         "--export",
-        type=words,
+        type=parse_words,
         default=(),
         metavar="KINDS",
         help="any of regions,png,weight,flag,zero,fill,subtract",
@@ -66,82 +76,107 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     from tqdm import tqdm
 
-    from trailmask.batch import Journal, Summaries, make_records
+    from trailmask.batch import Journal, Summaries
 
-    report = (
-        (Path() if arguments.in_place else arguments.output) / "report.html" if arguments.report else None
-    )
-    summaries = Summaries(arguments.table, report)
+    report_folder = Path() if arguments.in_place else arguments.output
+    summaries = Summaries(arguments.table, report_folder / "report.html" if arguments.report else None)
     statuses: Counter = Counter()
     with ExitStack() as stack:
-        plan, results = _start(arguments, stack)
+        plan, results = _start_batch(arguments, summaries.paths, stack)
+        stack.enter_context(closing(results))
         journal = Journal(stack.enter_context(tempfile.TemporaryFile()))
         total = None if arguments.watch else len(plan.outputs)
         bar = stack.enter_context(tqdm(total=total, unit="file", disable=None, leave=False))
-        with suppress(KeyboardInterrupt) if arguments.watch else ExitStack():
+        try:
             for result in results:
                 statuses[result.status] += 1
-                if arguments.json:
-                    for record in make_records(result):
-                        bar.write(json.dumps(record))
-                if result.status == "failed" or not arguments.json:
-                    for line in format_result(result):
-                        bar.write(line, sys.stderr if result.status == "failed" else sys.stdout)
-                sys.stdout.flush()
-                bar.update()
-                if summaries:
+                _print_result(result, bar, as_json=arguments.json)
+                if summaries.paths:
                     journal.add(result)
                 if arguments.watch:
                     summaries.write_if_due(journal)
+        except KeyboardInterrupt:
+            if not arguments.watch:  # for which it is the usual end
+                raise
         summaries.write(journal)
 
-    counts = {"calibration frames skipped": statuses["skipped"], "other files skipped": plan.strays}
-    notes = [f"{name}: {count}" for name, count in counts.items() if count]
-    notes += [f"{statuses['failed']} of {statuses.total()} files failed"] if statuses["failed"] else []
-    for note in notes + [f"wrote {path}" for path in (arguments.table, report) if path]:
-        print(printable(f"trailmask: {note}"), file=sys.stderr)
-    return int(bool(statuses["failed"]))
+    _print_counts(statuses, plan.strays)
+    for path in summaries.paths:
+        print_note(f"wrote {path}")
+    return 1 if statuses["failed"] else 0
 
 
-def _start(arguments: argparse.Namespace, stack: ExitStack) -> tuple[Any, Iterator]:
-    from trailmask.batch import Options, plan_outputs, run_batch, run_on_all_cores, watch
+def _make_options(arguments: argparse.Namespace) -> Options:
+    from trailmask.batch import Options
 
-    shared = (
-        "kinds",
-        "bit",
-        "dq_bit",
-        "masks_only",
-        "corrections",
-        "overwrite",
-        "model",
-        "provider",
-        "threads",
-    )
-    options = Options(
+    return Options(
         hdus=arguments.hdu,
+        kinds=arguments.kinds,
+        bit=arguments.bit,
+        dq_bit=arguments.dq_bit,
+        masks_only=arguments.masks_only,
         exports=arguments.export,
+        corrections=arguments.corrections,
+        overwrite=arguments.overwrite,
+        model=arguments.model,
+        provider=arguments.provider,
+        threads=arguments.threads,
         cutouts=arguments.report,
-        **{name: getattr(arguments, name) for name in shared},
     )
+
+
+def _start_batch(
+    arguments: argparse.Namespace, summaries: list[Path], stack: ExitStack
+) -> tuple[OutputPlan, Generator[FileResult, None, None]]:
+    """Check all that can be checked before any file is written, and choose where to run."""
+    from trailmask.batch import check_plan, plan_outputs, run_batch, run_on_all_cores, watch
+    from trailmask.utils import expand_wildcards
+
+    options = _make_options(arguments)
     options.check()
+    inputs = expand_wildcards(arguments.inputs)
     folder = None if arguments.in_place else arguments.output
     make_plan = partial(
-        plan_outputs, arguments.inputs, folder, recursive=arguments.recursive, masks_only=options.masks_only
+        plan_outputs, inputs, folder, recursive=arguments.recursive, masks_only=options.masks_only
     )
     plan = make_plan()
-    results: Any
+    options = check_plan(plan, options, summaries)
     if arguments.watch:
-        if missing := [path for path in arguments.inputs if not path.is_dir()]:
-            raise NotADirectoryError(f"--watch takes folders, and {missing[0]} is none")
-        results = watch(make_plan, options)
-    elif not plan.outputs:
-        raise ValueError(
-            "found no frames" + ("" if arguments.recursive else "; --recursive looks in subfolders")
-        )
-    elif arguments.scheduler:
-        results = run_batch(plan.outputs, options, cluster_executor(arguments.scheduler, stack))
-    else:
-        results = run_on_all_cores(plan.outputs, options)
-    return plan, stack.enter_context(closing(results))
+        for path in inputs:
+            if not path.is_dir():
+                raise NotADirectoryError(f"--watch takes folders, and {path} is none")
+        if arguments.in_place and not options.masks_only:
+            print_note("the camera may still be writing, so the masks go beside the frames, not into them")
+        return plan, watch(make_plan, options, summaries)
+    if not plan.outputs:
+        advice = "" if arguments.recursive else "; --recursive looks in subfolders"
+        raise ValueError(f"found no frames{advice}")
+    if arguments.scheduler:
+        return plan, run_batch(plan.outputs, options, cluster_executor(arguments.scheduler, stack))
+    return plan, run_on_all_cores(plan.outputs, options)
+
+
+def _print_result(result: FileResult, bar: tqdm, *, as_json: bool) -> None:
+    from trailmask.batch import make_records
+
+    if as_json:
+        for record in make_records(result):
+            bar.write(json.dumps(record), sys.stdout)
+    has_failed = result.status == "failed"
+    if has_failed or not as_json:
+        for line in format_result(result):
+            bar.write(line, sys.stderr if has_failed else sys.stdout)
+    sys.stdout.flush()
+    bar.update()
+
+
+def _print_counts(statuses: Counter, strays: int) -> None:
+    if statuses["skipped"]:
+        print_note(f"calibration frames skipped: {statuses['skipped']}")
+    if strays:
+        print_note(f"other files skipped: {strays}")
+    if statuses["failed"]:
+        print_note(f"{statuses['failed']} of {statuses.total()} files failed")

@@ -3,71 +3,104 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
+
+from trailmask.utils import expand_wildcards
 
 MASK_SUFFIX = ".mask.fits"
 _RAW = "3fr|arw|cr2|cr3|crw|dng|iiq|mrw|nef|nrw|orf|pef|raf|rw2|sr2|srw"
 _FITS = re.compile(r"\.(fits?|fts)(\.fz)?(\.gz|\.bz2)?$|\.fz$", re.IGNORECASE)
 _OTHER = re.compile(rf"\.(png|jpe?g|tiff?|xisf|{_RAW})$", re.IGNORECASE)
+_PICTURE = re.compile(r"\.(png|jpe?g)$", re.IGNORECASE)
 _BY_PRODUCT = re.compile(r"\.(mask|weight|flag)\.(fits|png)$")
 
 
 def is_fits(path: Path) -> bool:
+    """Return whether a file is named as a FITS file, compressed or not."""
     return bool(_FITS.search(path.name))
 
 
 def is_other_format(path: Path) -> bool:
+    """Return whether a file is named as a picture, an XISF file or a camera raw."""
     return bool(_OTHER.search(path.name))
 
 
-def is_mask_file(path: Path) -> bool:
-    """Whether a file is named as the masks of another, as in ``m31.jpg.mask.fits``."""
-    return path.name.endswith(MASK_SUFFIX) and is_frame(
-        path.with_name(path.name.removesuffix(MASK_SUFFIX) or "_")
-    )
-
-
 def is_frame(path: Path) -> bool:
+    """Return whether a file is named as a frame, rather than as a mask, weight or flag map."""
     return (is_fits(path) or is_other_format(path)) and not _BY_PRODUCT.search(path.name)
 
 
+def is_mask_file(path: Path) -> bool:
+    """Return whether a file is named as the masks of another, as in ``m31.jpg.mask.fits``."""
+    return path.name.endswith(MASK_SUFFIX) and is_frame(strip_mask_suffix(path))
+
+
+def strip_mask_suffix(path: Path) -> Path:
+    """Return the path that a mask file's frame has if it lies beside it. Other paths stay as they are."""
+    return path.parent / path.name.removesuffix(MASK_SUFFIX)
+
+
 def bare_name(path: Path) -> str:
-    """A frame's name without the suffixes that give its format."""
-    return (_FITS if is_fits(path) else _OTHER).sub("", path.name)
+    """Return a frame's name without the suffixes that give its format."""
+    suffixes = _FITS if is_fits(path) else _OTHER
+    return suffixes.sub("", path.name)
 
 
 def list_files(folder: Path, *, recursive: bool = False) -> list[Path]:
-    """A folder's files, by name, less the hidden ones, such as those that macOS leaves on disks."""
+    """List a folder's files by name, less the hidden ones, such as those that macOS leaves on disks."""
     paths = folder.rglob("*") if recursive else folder.iterdir()
-    return sorted(
-        path
-        for path in paths
-        if not any(part.startswith(".") for part in path.relative_to(folder).parts) and not path.is_dir()
-    )
+    files = []
+    for path in paths:
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if not is_hidden and not path.is_dir():
+            files.append(path)
+    return sorted(files)
 
 
 def list_frames(folder: Path, *, recursive: bool = False) -> list[Path]:
-    """A folder's frames. A mask file stands for its frame if that is elsewhere."""
-    files = list_files(folder, recursive=recursive)
-    present = {str(path) for path in files}
+    """List a folder's frames. A mask file stands for its frame if that is elsewhere."""
+    return _select_frames(list_files(folder, recursive=recursive))
+
+
+def expand_inputs(paths: Iterable[Path]) -> list[Path]:
+    """List the frames that a user means by some files, folders and wildcards.
+
+    In a folder, pictures beside FITS, XISF or raw files are taken for the previews that cameras save.
+
+    Returns
+    -------
+    list of `~pathlib.Path`
+        Each frame once, in the order given.
+
+    Raises
+    ------
+    FileNotFoundError
+        If a path doesn't exist, or is a folder with no frame.
+    """
+    frames = []
+    for path in expand_wildcards(paths):
+        if not path.exists():
+            raise FileNotFoundError(f"{path} doesn't exist")
+        frames += _list_without_previews(path) if path.is_dir() else [path]
+    unique = {path.resolve(): path for path in frames}
+    # "*.fits" matches a frame's mask file too.
     return [
         path
-        for path in files
-        if is_frame(path) or (is_mask_file(path) and str(path).removesuffix(MASK_SUFFIX) not in present)
+        for path in unique.values()
+        if not is_mask_file(path) or strip_mask_suffix(path).resolve() not in unique
     ]
 
 
-def expand_inputs(paths: list[Path]) -> list[Path]:
-    """The files named, and the frames in the folders named, each once.
+def _select_frames(files: list[Path]) -> list[Path]:
+    frames = set(filter(is_frame, files))
+    stand_ins = {path for path in files if is_mask_file(path) and strip_mask_suffix(path) not in frames}
+    return sorted(frames | stand_ins)
 
-    Pictures beside FITS, XISF or raw files are taken for the previews that cameras save.
-    """
-    frames = []
-    for path in paths:
-        found = list_frames(path) if path.is_dir() else [path]
-        if not found or not path.exists():
-            raise FileNotFoundError(f"{path} holds no frames" if path.exists() else f"{path} doesn't exist")
-        frames += [
-            file for file in found if not re.search(r"(?i)\.(png|jpe?g)(\.mask\.fits)?$", file.name)
-        ] or found
-    return list({path.resolve(): path for path in frames}.values())
+
+def _list_without_previews(folder: Path) -> list[Path]:
+    frames = list_frames(folder)
+    if not frames:
+        raise FileNotFoundError(f"{folder} holds no frames")
+    others = [path for path in frames if not _PICTURE.search(strip_mask_suffix(path).name)]
+    return others or frames

@@ -6,35 +6,50 @@ import hashlib
 import os
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, which takes its place if the block succeeds."""
+def atomic_path(path: Path, *, before_replace: Callable[[], None] | None = None) -> Iterator[Path]:
+    """Yield a temporary path beside `path`, which takes its place if the block succeeds.
+
+    Windows can't rename or replace an open file, so both files must be closed when the block ends.
+
+    Parameters
+    ----------
+    path : `~pathlib.Path`
+        The file to write. Its folder is made if it is missing.
+    before_replace : callable, optional
+        Called at the last moment. If it raises, `path` stays as it was.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f"{_prefix(path)}-{secrets.token_hex(6)}.tmp{path.suffix}")
+    temporary = path.with_name(f"{_make_prefix(path)}-{secrets.token_hex(6)}.tmp{path.suffix}")
     try:
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
+        if before_replace is not None:
+            before_replace()
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
 
 
 def clear_leftovers(paths: Iterable[Path]) -> None:
-    """Remove what a killed run left of these files. Another run's temporary files stay."""
-    prefixes = defaultdict(set)
+    """Remove the temporary files that a killed run left while it wrote `paths`, and no others."""
+    prefixes_by_folder = defaultdict(set)
     for path in paths:
-        prefixes[path.parent].add(_prefix(path))
-    for folder, ours in prefixes.items():
+        prefixes_by_folder[path.parent].add(_make_prefix(path))
+    for folder, prefixes in prefixes_by_folder.items():
         for temporary in folder.glob(".trailmask-*.tmp*"):
-            if temporary.name.rpartition(".tmp")[0].rpartition("-")[0] in ours:
+            stem = temporary.name.rpartition(".tmp")[0]
+            if stem.rpartition("-")[0] in prefixes:
                 temporary.unlink(missing_ok=True)
 
 
-def _prefix(path: Path) -> str:
-    return f".trailmask-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}"
+def _make_prefix(path: Path) -> str:
+    """A digest stands for the name, which may already be as long as the file system allows."""
+    digest = hashlib.sha256(os.fsencode(path.name)).hexdigest()
+    return f".trailmask-{digest[:12]}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 def bounded_map(
     function: Callable[[Job], Result], jobs: Iterable[Job], executor: Executor, *, max_pending: int
-) -> Iterator[Future[Result]]:
+) -> Generator[Future[Result], None, None]:
     """Yield the future of each job in order, where `Executor.map` would first read every job into memory.
 
     Parameters

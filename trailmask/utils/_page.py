@@ -9,11 +9,24 @@ from pathlib import Path
 from trailmask.utils._atomic import atomic_path
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_TITLE_BYTES = 200  # the title ends within this many bytes of the start
 
 
 def write_page(path: Path, title: str, figures: dict[str, str], body: Iterable[str]) -> None:
-    """All arguments are HTML. `figures` are the headline values, by name."""
-    style = resources.files(__package__).joinpath("page.css").read_text()
+    """Write a page that needs no other file and can run no script.
+
+    Parameters
+    ----------
+    path : `~pathlib.Path`
+        Where to write.
+    title : str
+        The title, as HTML.
+    figures : dict
+        The headline values by their names, both as HTML.
+    body : iterable of str
+        The rest of the page, as HTML. It is written piece by piece.
+    """
+    style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
     with (
         atomic_path(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="backslashreplace") as page,
@@ -31,5 +44,6 @@ def write_page(path: Path, title: str, figures: dict[str, str], body: Iterable[s
 
 
 def has_title(path: Path, title: str) -> bool:
+    """Return whether `write_page` wrote the file with this title."""
     with path.open("rb") as page:
-        return f"<title>{title}</title>".encode() in page.read(200)
+        return f"<title>{title}</title>".encode() in page.read(_TITLE_BYTES)

@@ -17,22 +17,28 @@ _settings: list[tuple[int, Any]] = []  # OpenCV's and BLAS's, for each open pool
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return the number of cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):  # only Linux has it
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @contextmanager
 def thread_pool(threads: int | None) -> Iterator[Executor]:
-    """A pool of `threads` threads. While any is open, OpenCV and BLAS start none of their own."""
+    """Yield a pool of `threads` threads, by default one for each core.
+
+    While any pool is open, OpenCV and BLAS start no threads of their own.
+    """
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}.")
     with _lock:
-        _settings.append((cv2.getNumThreads(), threadpool_limits(1, "blas")))
+        _settings.append((cv2.getNumThreads(), threadpool_limits(limits=1, user_api="blas")))
         cv2.setNumThreads(1)
     try:
         with ThreadPoolExecutor(threads or available_cores()) as pool:
             yield pool
     finally:
         with _lock:
-            opencv, blas = _settings.pop()
-            cv2.setNumThreads(opencv)
-            blas.restore_original_limits()
+            opencv_threads, blas_limits = _settings.pop()
+            cv2.setNumThreads(opencv_threads)
+            blas_limits.restore_original_limits()
