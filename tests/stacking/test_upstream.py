@@ -39,6 +39,8 @@ def pytest_collection_modifyitems(items):
     calls_a_stand_in = re.compile(rf"\b({'|'.join(STAND_INS)})\(")
     items[:] = [item for item in items if calls_a_stand_in.search(inspect.getsource(item.function))]
     for item in items:
+        if item.get_closest_marker("remote_data"):
+            item.add_marker(pytest.mark.skip(reason="it downloads its data"))
         for name in vars(item.module).keys() & STAND_INS:
             setattr(item.module, name, getattr(trailmask, name))
         for difference, tests in DIFFERENCES.items():

@@ -12,12 +12,23 @@ from scipy.interpolate import BSpline, make_interp_spline
 
 from trailmask.imaging import count_valid, cube_statistic, nanmedian, robust_std
 from trailmask.series._frames import StackFrame
-from trailmask.series._sky import N_TERMS, SCENE, Skies, bayer_basis, polynomial_basis
+from trailmask.series._sky import (
+    ALONG_X,
+    ALONG_Y,
+    BAYER,
+    CONSTANT,
+    N_TERMS,
+    SCENE,
+    Skies,
+    bayer_basis,
+    polynomial_basis,
+)
 
 # 20,000 pixels give a level to under 1% of the noise, at a cost that doesn't grow with the frame.
 _SAMPLED_ROWS = 128
 _SAMPLED_COLUMNS = 160
 _MIN_SAMPLES = 50  # with fewer, only a constant is fitted
+_MIN_SIDE = 4  # samples, for a constant, a line, a parabola and an alternation
 _MIN_TERM_SNR = 4.5  # a smaller difference is noise, and equal skies must stay exactly as they are
 _CLIP_SIGMA = 3.5  # leaves out stars, whose differences follow the seeing
 _MAX_ITERATIONS = 30  # three are usual; frames that barely overlap take more
@@ -116,10 +127,16 @@ def _read_samples(
 def _make_basis(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """The function of every term but the scene, as (term, sample)."""
     y, x = (grid.ravel() for grid in np.meshgrid(rows, columns, indexing="ij"))
-    constant = np.ones(len(x))
-    return np.vstack(
-        [constant, polynomial_basis(y, shape[0]), polynomial_basis(x, shape[1]), bayer_basis(y, x)]
-    )
+    basis = np.zeros((SCENE, len(x)))
+    basis[CONSTANT] = 1
+    # Along a shorter axis, as in a spectrum, these terms would repeat the constant and hide its error.
+    if len(rows) >= _MIN_SIDE:
+        basis[ALONG_Y] = polynomial_basis(y, shape[0])
+    if len(columns) >= _MIN_SIDE:
+        basis[ALONG_X] = polynomial_basis(x, shape[1])
+    if min(len(rows), len(columns)) >= _MIN_SIDE:
+        basis[BAYER] = bayer_basis(y, x)
+    return basis
 
 
 def _evaluate(terms: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -184,7 +201,7 @@ def _fit_clipped(residual: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, n
     design = basis[:n_terms] * is_sky
     covariance = np.linalg.pinv(np.einsum("ik,jk->ij", design, design), rcond=1e-6, hermitian=True)
     terms[:n_terms] = covariance @ np.einsum("ik,k->i", design, np.where(is_sky, residual - centre, 0))
-    terms[0] += centre
+    terms[CONSTANT] += centre
     errors[:n_terms] = scatter * np.sqrt(np.diag(covariance))
     return terms, errors, scatter
 
