@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Iterable
 from copy import deepcopy
-from typing import Any
+from functools import partial
 
 import numpy as np
 from astropy.nddata import CCDData, NDData
@@ -19,6 +19,7 @@ from trailmask.core import (
     KINDS,
     SUBTRACTED_CARD,
     FlaggedCCDData,
+    FrameLike,
     Trail,
     Trails,
     as_planes,
@@ -32,16 +33,20 @@ from trailmask.core import (
     recorded_bit,
     unpack_frame,
 )
-from trailmask.imaging import resample_line
+from trailmask.imaging import fraction_near, resample_line
+from trailmask.masking._corrections import SeedsLike, seed_lines
 from trailmask.masking._find import find_trails
 from trailmask.utils import thread_pool
 
+_SAME_TRAIL_FRACTION = 0.75  # of a centre line; two measurements of one trail differ at its ends
+_SEED_TOLERANCE = 20.0  # pixels; a little more than the search lets a seed be off
+
 
 def mask_trails(
-    ccd: Any,
+    ccd: FrameLike,
     *,
     trails: Iterable[Trail] | None = None,
-    seeds: Any = None,
+    seeds: SeedsLike | None = None,
     bit: int | None = None,
     kinds: str | Iterable[str] = KINDS,
     model: str | os.PathLike | None = None,
@@ -61,7 +66,9 @@ def mask_trails(
         The trails to mask, in place of a search. `read_regions` gives those of a region file.
     bit : int, optional
         The value of the trail bit, a power of two. :ref:`bitmask` gives the default.
-    seeds, kinds, model, provider, threads : optional
+    seeds : array_like, path-like or `regions.Regions`, optional
+        As for `find_trails`. Beside ``trails``, only what is found along the seeds is added to them.
+    kinds, model, provider, threads : optional
         As for `find_trails`.
 
     Returns
@@ -84,51 +91,99 @@ def mask_trails(
     (1, 1024, True)
     """
     values, mask = unpack_frame(ccd)
-    shape, flagged = frame_shape(values.shape), flagged_pixels(ccd)
+    shape = frame_shape(values.shape)
     bit = _choose_bit(ccd, mask, bit)
-    stale = flagged is not None and (flagged.any() if mask is None else not mask[flagged].all())
-    if stale and not ccd.meta.get(SUBTRACTED_CARD):
-        message = "Some pixels are flagged as trail but not masked: the mask was replaced or the frame moved."
-        warnings.warn(message, AstropyUserWarning, stacklevel=2)
+    flagged = flagged_pixels(ccd)
+    meta = getattr(ccd, "meta", None) or {}
+    if flagged is not None and not meta.get(SUBTRACTED_CARD):
+        _warn_if_unmasked(flagged, mask)
+
+    # With no bit to go by, any masked pixel of a frame that has trails may be a trail's.
+    earlier = mask if flagged is None and meta.get(COUNT_CARD) else flagged
+    if earlier is not None:
+        earlier = on_any_plane(earlier != 0)
+    search = partial(find_trails, ccd, kinds=kinds, model=model, provider=provider, threads=threads)
     if trails is None:
-        trails = find_trails(ccd, seeds=seeds, kinds=kinds, model=model, provider=provider, threads=threads)
-        if flagged is not None:
-            trails = [trail for trail in trails if share_flagged(trail, on_any_plane(flagged)) < 0.75]
+        trails = _drop_covered(search(seeds=seeds), earlier)
     else:
-        trails = Trails(trails, shape).of_kind(kinds)
-    trails = Trails(trails, shape)
+        trails = list(Trails(trails, shape).of_kind(kinds))
+        if seeds is not None:
+            lines = seed_lines(seeds, ccd)
+            seeded = [trail for trail in search(seeds=lines) if _follows_seed(trail, lines)]
+            trails += _drop_covered(_drop_covered(seeded, earlier), Trails(trails, shape).to_mask())
+
     with thread_pool(threads) as pool:
-        copying, pixels = pool.submit(_copy, ccd, values), trails.to_mask(executor=pool)
-        places = np.flatnonzero(pixels)
+        copying = pool.submit(_copy_frame, ccd, values)
+        trail_mask = Trails(trails, shape).to_mask(executor=pool)
         result = copying.result()
-    if mask is not None and is_bitmask(mask) and bit:
-        result.mask = _with_bit(mask.copy(), places, bit)
-    else:
-        if mask is None and values.ndim == 2:
-            result.mask = pixels
-        else:
-            result.mask = _with_bit(
-                np.zeros(values.shape, bool) if mask is None else mask.astype(bool), places, True
-            )
-        if bit:
-            flags = new_flags(values.shape, bit) if result.flags is None else result.flags
-            result.flags = _with_bit(flags, places, bit)
+    _add_trail_mask(result, mask, trail_mask, bit)
     if mask is not None and isinstance(result, FlaggedCCDData):
         result.premask = np.array(bad_pixels(ccd, mask), bool)
     if bit:
         result.meta[BIT_CARD] = bit
-    result.meta[COUNT_CARD] = result.meta.get(COUNT_CARD, 0) + len(trails)
+    result.meta[COUNT_CARD] = meta.get(COUNT_CARD, 0) + len(_drop_covered(trails, earlier))
     return result
 
 
-def _choose_bit(frame: Any, mask: np.ndarray | None, asked: int | None) -> int | None:
+def fraction_covered(trail: Trail, mask: np.ndarray) -> float:
+    """Return the fraction of a trail's centre line, inside the frame, that a 2-D boolean mask covers."""
+    points = resample_line(trail.points, step=1)
+    columns, rows = np.rint(points).astype(int).T
+    inside = (rows >= 0) & (rows < mask.shape[0]) & (columns >= 0) & (columns < mask.shape[1])
+    # A trail that lies wholly outside has nothing left to cover.
+    return float(mask[rows[inside], columns[inside]].mean()) if inside.any() else 1.0
+
+
+def _drop_covered(trails: Iterable[Trail], mask: np.ndarray | None) -> list[Trail]:
+    """The trails that a mask doesn't hold already."""
+    if mask is None:
+        return list(trails)
+    return [trail for trail in trails if fraction_covered(trail, mask) < _SAME_TRAIL_FRACTION]
+
+
+def _follows_seed(trail: Trail, lines: list[np.ndarray]) -> bool:
+    """A seed may mark only part of a trail, or go on past its ends."""
+    for line in lines:
+        along_trail = fraction_near(line, trail.points, _SEED_TOLERANCE)
+        along_seed = fraction_near(trail.points, line, _SEED_TOLERANCE)
+        if max(along_trail, along_seed) >= _SAME_TRAIL_FRACTION:
+            return True
+    return False
+
+
+def _warn_if_unmasked(flagged: np.ndarray, mask: np.ndarray | None) -> None:
+    unmasked = flagged if mask is None else mask[flagged] == 0
+    if unmasked.any():
+        message = "Some pixels are flagged as trail but not masked: the mask was replaced or the frame moved."
+        warnings.warn(message, AstropyUserWarning, stacklevel=3)
+
+
+def _add_trail_mask(result: NDData, mask: np.ndarray | None, trail_mask: np.ndarray, bit: int | None) -> None:
+    """Give a copy of a frame the original's `mask` with the trails added, and set their bit."""
+    shape = result.data.shape
+    indices = np.flatnonzero(trail_mask)
+    if is_bitmask(mask) and bit:
+        result.mask = _set_bit(mask.copy(), indices, bit)
+        return
+    if mask is not None:
+        result.mask = _set_bit(mask.astype(bool), indices, bit=True)
+    elif shape == trail_mask.shape:
+        result.mask = trail_mask
+    else:
+        result.mask = _set_bit(np.zeros(shape, bool), indices, bit=True)
+    if bit:
+        flags = new_flags(shape, bit) if result.flags is None else result.flags
+        result.flags = _set_bit(flags, indices, bit)
+
+
+def _choose_bit(frame: FrameLike, mask: np.ndarray | None, requested: int | None) -> int | None:
     """The trail bit, or None if there is no plane that may take it."""
     recorded = recorded_bit(frame)
-    if asked is not None and recorded not in (None, check_bit(asked)):
-        raise ValueError(f"Got bit={asked}, but the header's {BIT_CARD} is already {recorded}.")
-    bit = asked or recorded
-    if mask is not None and is_bitmask(mask):
-        return check_bit(bit or _free_bit(mask), mask.dtype)
+    if requested is not None and recorded not in (None, check_bit(requested)):
+        raise ValueError(f"Got bit={requested}, but the header's {BIT_CARD} is already {recorded}.")
+    bit = requested or recorded
+    if is_bitmask(mask):
+        return check_bit(bit or _find_unused_bit(mask), mask.dtype)
     if isinstance(frame, NDData) and not hasattr(frame, "flags"):
         return None
     flags = frame.flags if isinstance(frame, NDData) else None
@@ -142,38 +197,33 @@ def _choose_bit(frame: Any, mask: np.ndarray | None, asked: int | None) -> int |
     return None
 
 
-def _free_bit(mask: np.ndarray) -> int:
+def _find_unused_bit(mask: np.ndarray) -> int:
     """A bit that no pixel uses. An integer mask has no other way to say "masked"."""
-    used, top = int(np.bitwise_or.reduce(mask, axis=None)), np.iinfo(mask.dtype).max
-    for bit in [DEFAULT_BIT, *(1 << power for power in reversed(range(top.bit_length())))]:
-        if bit <= top and not used & bit:
-            return bit
-    raise ValueError(f"Every bit of the {mask.dtype.name} mask is in use; pass bit= to share one.")
+    used = int(np.bitwise_or.reduce(mask, axis=None))
+    bits = [1 << power for power in range(np.iinfo(mask.dtype).max.bit_length())]
+    unused = [bit for bit in bits if not used & bit]
+    if not unused:
+        raise ValueError(f"Every bit of the {mask.dtype.name} mask is in use; pass bit= to name one anyway.")
+    return DEFAULT_BIT if DEFAULT_BIT in unused else max(unused)
 
 
-def _with_bit(plane: np.ndarray, places: np.ndarray, bit: int) -> np.ndarray:
-    """`places` count through the pixels of one colour."""
-    plane = np.ascontiguousarray(plane)
+def _set_bit(array: np.ndarray, indices: np.ndarray, bit: int) -> np.ndarray:
+    """Set a bit in every colour, in place if the array is contiguous. `indices` count through one plane."""
+    array = np.ascontiguousarray(array)
     # Each colour of a contiguous frame is evenly spaced in memory, so these are views.
-    for colour in as_planes(plane):
-        colour.reshape(-1)[places] |= bit
-    return plane
+    for plane in as_planes(array):
+        plane.reshape(-1)[indices] |= bit
+    return array
 
 
-def share_flagged(trail: Trail, flagged: np.ndarray) -> float:
-    x, y = np.rint(resample_line(trail.points, 1)).astype(int).T
-    return float(flagged[y, x].mean())
-
-
-def _copy(frame: Any, values: np.ndarray) -> Any:
-    """A copy that shares nothing with the input."""
+def _copy_frame(frame: FrameLike, values: np.ndarray) -> NDData:
+    """A copy that has no memory in common with the input."""
     if not isinstance(frame, NDData):
         return FlaggedCCDData(values.copy(), unit=getattr(frame, "unit", "adu"))
     if type(frame) not in (CCDData, FlaggedCCDData):
         return deepcopy(frame)
-    parts = {
-        name: deepcopy(getattr(frame, name, None)) for name in ("meta", "wcs", "flags", "psf", "frame_count")
-    }
+    names = "meta", "wcs", "flags", "psf", "frame_count"
+    attributes = {name: deepcopy(getattr(frame, name, None)) for name in names}
     if frame.uncertainty is not None:
-        parts["uncertainty"] = type(frame.uncertainty)(frame.uncertainty, copy=True)
-    return FlaggedCCDData(values.copy(), unit=frame.unit, **parts)
+        attributes["uncertainty"] = type(frame.uncertainty)(frame.uncertainty, copy=True)
+    return FlaggedCCDData(values.copy(), unit=frame.unit, **attributes)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import Executor
-from typing import Any
 
 import numpy as np
 from astropy.nddata import CCDData, NDData, StdDevUncertainty, VarianceUncertainty
@@ -16,29 +15,33 @@ from trailmask.core import (
     KINDS,
     SUBTRACTED_CARD,
     FlaggedCCDData,
+    FrameLike,
     Trail,
     Trails,
     as_planes,
     bad_pixels,
+    check_kinds,
+    colour_planes,
     flagged_pixels,
     frame_shape,
     is_bitmask,
     on_any_plane,
     unpack_frame,
 )
-from trailmask.imaging import Band, band_around, robust_std
-from trailmask.masking._fill import colours_of
+from trailmask.imaging import robust_std
 from trailmask.masking._find import find_trails
-from trailmask.masking._mask import mask_trails, share_flagged
-from trailmask.masking._trail_model import fit_trail
+from trailmask.masking._mask import fraction_covered, mask_trails
+from trailmask.masking._mosaic import colour_numbers, find_sky_pattern
+from trailmask.masking._trail_light import Scene, TrailLight, measure_half_width, model_trail_light
 from trailmask.utils import thread_pool
 
-_WINGS = 1.3  # the light is removed out to this many half-widths of the mask
-_SKY_WIDTH = 12  # pixels on each side
+_STEADY_KINDS = ("satellite", "unknown")  # a trail that a user drew has no kind
+_NOISE_ROWS = 200  # are enough to measure the noise of a frame
+_NOISE_LAG = 6  # pixels; the same colour in any mosaic, and too far for resampling to tie the noise
 
 
 def subtract_trails(
-    ccd: Any,
+    ccd: FrameLike,
     *,
     trails: Iterable[Trail] | None = None,
     bit: int | None = None,
@@ -50,7 +53,9 @@ def subtract_trails(
     """Return a copy of a frame with the light of its steady trails removed.
 
     Altered pixels are unmasked, keep the trail bit, and have a larger uncertainty. What can't be
-    modelled stays masked and unaltered: aircraft, meteors, saturated trails, and a trail's ends.
+    modelled stays masked and unaltered: aircraft, meteors, a trail's ends, and every stretch that is
+    saturated or whose fit leaves residuals in any colour. Bad pixels and the masks of other trails stay
+    too. :doc:`/subtracting` has the details.
 
     Parameters
     ----------
@@ -64,114 +69,186 @@ def subtract_trails(
     `FlaggedCCDData`
         With float pixels, and ``TRAILSUB`` in the header. A frame with no uncertainty gets one from
         the scatter of its sky and trails, which leaves out the photon noise of the stars.
+
+    Raises
+    ------
+    ValueError
+        If the frame's trails are masked but its flags are lost, and ``trails`` is not given.
+
+    Examples
+    --------
+    >>> import trailmask
+    >>> from trailmask.simulate import make_frame
+    >>> ccd = trailmask.subtract_trails(make_frame(trails=1))
+    >>> on_trail = ccd.flags != 0
+    >>> bool(ccd.mask[on_trail].mean() < 0.1)
+    True
     """
+    kinds = check_kinds(kinds)
     values, mask = unpack_frame(ccd)
-    bad, flagged = bad_pixels(ccd, mask), flagged_pixels(ccd)
+    shape = frame_shape(values.shape)
+    bad = bad_pixels(ccd, mask)
+    flagged = flagged_pixels(ccd)
+    if flagged is not None:
+        flagged = on_any_plane(flagged)
     if isinstance(ccd, NDData) and not isinstance(ccd, CCDData):
-        flags = mask if is_bitmask(mask) and BIT_CARD in ccd.meta else getattr(ccd, "flags", None)
-        parts = {"meta": ccd.meta, "wcs": ccd.wcs, "uncertainty": ccd.uncertainty, "flags": flags}
-        ccd = FlaggedCCDData(values, unit=ccd.unit or "adu", mask=mask, premask=bad, **parts)
+        ccd = _convert_to_ccddata(ccd, values, mask, bad)
     meta = getattr(ccd, "meta", None) or {}
-    if meta.get(SUBTRACTED_CARD) and trails is None:
+
+    if trails is not None:
+        known = Trails(trails, shape)
+        chosen = list(known.of_kind(kinds))
+    elif meta.get(SUBTRACTED_CARD):
         return mask_trails(ccd, trails=[], bit=bit)
-    if trails is None:
-        trails = find_trails(ccd, kinds=kinds, model=model, provider=provider, threads=threads)
+    elif flagged is None and meta.get(COUNT_CARD):
+        raise ValueError("The frame's trails are masked, but its flags are lost; open it with trailmask.read.")
+    else:
+        known = find_trails(ccd, model=model, provider=provider, threads=threads)
+        chosen = list(known.of_kind(kinds))
         if flagged is not None:
-            trails = [trail for trail in trails if share_flagged(trail, on_any_plane(flagged)) > 0.5]
-        elif meta.get(COUNT_CARD):
-            raise ValueError(
-                "The frame's trails are masked, but its flags are lost; open it with trailmask.read."
-            )
-    trails = Trails(trails, frame_shape(values.shape)).of_kind(kinds)
-    result = mask_trails(ccd, trails=trails, bit=bit)
-    result.meta[COUNT_CARD] = meta.get(COUNT_CARD) or len(trails)
+            # The user has had the chance to correct the mask, and what they left out is no trail.
+            chosen = [trail for trail in chosen if fraction_covered(trail, flagged) > 0.5]
+
+    masked_earlier = None
+    if flagged is not None and mask is not None:
+        masked_earlier = flagged & on_any_plane(mask != 0)
+        if meta.get(SUBTRACTED_CARD):
+            # Crossing a subtracted trail covers only a little of another.
+            subtracted = flagged & ~masked_earlier
+            chosen = [trail for trail in chosen if fraction_covered(trail, subtracted) < 0.25]
+
+    result = mask_trails(ccd, trails=chosen, bit=bit, threads=threads)
     result.data = result.data.astype(np.result_type(values.dtype, np.float32), copy=False)
     bad = np.zeros(values.shape, bool) if bad is None else bad != 0
+    others = [trail for trail in known if trail not in chosen]
     with thread_pool(threads) as pool:
-        _subtract(result, trails, bad, pool)
+        _subtract_in_place(result, chosen, others, bad, masked_earlier, pool)
     result.meta[SUBTRACTED_CARD] = True
     return result
 
 
-def _subtract(ccd: FlaggedCCDData, trails: Trails, bad: np.ndarray, pool: Executor) -> None:
-    measured = ccd.uncertainty is None
-    colours = colours_of(ccd.data, bad)
-    variance = np.empty(ccd.shape, ccd.dtype) if measured else _variance(ccd)
-    data, variances, bads = (as_planes(array) for array in (ccd.data, variance, bad))
-    if measured:
-        for colour in colours:
-            step = 1 + len(data[colour]) // 200
-            sample = np.where(bads[colour][::step], np.nan, data[colour][::step])
-            variances[colour] = robust_std((sample[:, 3:] - sample[:, :-3]).ravel()) ** 2 / 2
-
-    altered, kept = np.zeros((2, *trails.shape), bool)
-    crossings = np.zeros(trails.shape, np.uint8)
-    for trail in trails:
-        crossings[trail.mask_pixels()[:2]] += 1
-    for trail in trails:
-        own = trail.mask_pixels()[:2]
-        crossings[own] -= 1
-        fwhm = trail.fwhm if np.isfinite(trail.fwhm) else trail.width / 3
-        reach = _WINGS * trail.widths.max() / 2 + 1
-        band = _steady_band(trail, reach + _SKY_WIDTH, fwhm)
-        fits = []
-        for plane, part in _parts(band, colours) if _is_steady(trail, data) else ():
-            at = plane, part.rows, part.columns
-            usable = np.isfinite(data[at]) & ~bads[at] & (crossings[at[1:]] == 0) & ~kept[at[1:]]
-            fitting = pool.submit(fit_trail, np.where(usable, data[at], np.nan), part, reach, fwhm)
-            fits.append((at, np.abs(part.across) <= reach, fitting))
-        done = np.zeros(trails.shape, bool)
-        if all(fitting.result() for _, _, fitting in fits):
-            for (plane, rows, columns), core, fitting in fits:
-                fit = fitting.result()
-                assert fit is not None
-                at = plane, rows[core], columns[core]
-                data[at] -= fit.light[core]
-                photons = (fit.noise_variance - fit.noise_variance.min())[core]
-                variances[at] += fit.model_variance[core] + measured * photons
-                done[at[1:]] = altered[at[1:]] = True
-        kept[own] |= ~done[own]
-
-    rows, columns = np.divmod(np.flatnonzero(altered), trails.shape[1])
-    freed = np.s_[:, rows[~kept[rows, columns]], columns[~kept[rows, columns]]]
-    as_planes(ccd.mask)[freed] = bads[freed]
-    if is_bitmask(ccd.flags) and BIT_CARD in ccd.meta:
-        as_planes(ccd.flags)[:, rows, columns] |= ccd.meta[BIT_CARD]
-    if measured or type(ccd.uncertainty) is StdDevUncertainty:
-        ccd.uncertainty = StdDevUncertainty(np.sqrt(variance, out=variance), unit=ccd.unit, copy=False)
-    else:
-        grown = VarianceUncertainty(variance, unit=ccd.unit**2, copy=False)
-        ccd.uncertainty = grown.represent_as(type(ccd.uncertainty))
-
-
-def _variance(ccd: CCDData) -> np.ndarray:
-    return np.array(
-        ccd.uncertainty.represent_as(VarianceUncertainty).quantity.to_value(ccd.unit**2), ccd.dtype
+def _convert_to_ccddata(
+    frame: NDData, values: np.ndarray, mask: np.ndarray | None, bad: np.ndarray | None
+) -> FlaggedCCDData:
+    mask_has_bit = is_bitmask(mask) and BIT_CARD in frame.meta
+    return FlaggedCCDData(
+        values,
+        unit=frame.unit or "adu",
+        mask=mask,
+        premask=bad,
+        flags=mask if mask_has_bit else getattr(frame, "flags", None),
+        meta=frame.meta,
+        wcs=frame.wcs,
+        uncertainty=frame.uncertainty,
     )
 
 
-def _is_steady(trail: Trail, data: np.ndarray) -> bool:
-    """Flashes and flares can't be told from stars, and under saturation no star is left."""
-    core = band_around(trail.points, 0.5, trail.shape)
-    values = data[:, core.rows, core.columns]
-    saturated = (values >= np.nanmax(values, axis=1, keepdims=True, initial=-np.inf)).mean(
-        axis=1
-    ).max() > 0.05
-    return trail.probabilities.get("satellite", 1) > 0.2 and not saturated
+def _subtract_in_place(
+    ccd: FlaggedCCDData,
+    trails: list[Trail],
+    others: list[Trail],
+    bad: np.ndarray,
+    masked_earlier: np.ndarray | None,
+    pool: Executor,
+) -> None:
+    """Subtract what can be of `trails`, which are masked. `others` are in the frame too, and stay."""
+    planes = colour_planes(ccd.data)
+    bad = as_planes(bad)[: len(planes)]
+    pattern = find_sky_pattern(ccd.data)
+    measured = ccd.uncertainty is None
+    variance = _measure_sky_variance(ccd.data, pattern) if measured else _read_variance(ccd)
+
+    # What stays masked in the end is told by the number of trails that still light a pixel.
+    trail_count = np.zeros(planes.shape[1:], np.int16)
+    footprints = {trail: trail.mask_pixels()[:2] for trail in trails + others}
+    for footprint in footprints.values():
+        trail_count[footprint] += 1
+    scene = Scene(
+        planes=planes,
+        bad=bad,
+        pattern=pattern,
+        maxima=np.max(planes, axis=(1, 2), where=np.isfinite(planes) & ~bad, initial=-np.inf),
+        trail_count=trail_count,
+        unknown_trails=_find_unknown_trails(masked_earlier, trails + others),
+    )
+
+    removed: list[tuple[TrailLight, np.ndarray]] = []
+    is_modelled = np.zeros(trail_count.shape, bool)
+    for trail in trails:
+        if trail.kind not in _STEADY_KINDS:
+            continue
+        footprint = footprints[trail]
+        trail_count[footprint] -= 1
+        fit = model_trail_light(trail, scene, pool)
+        is_modelled[footprint] = False
+        if fit is not None:
+            removed.append((fit, planes[:, fit.rows, fit.columns]))
+            planes[:, fit.rows, fit.columns] -= fit.light
+            is_modelled[fit.rows, fit.columns] = True
+        trail_count[footprint] += ~is_modelled[footprint]
+
+    # A trail that the user has left unmasked, such as a meteor, is part of what lies beneath.
+    for trail in others:
+        footprint = footprints[trail]
+        if masked_earlier is None or fraction_covered(trail, masked_earlier | False) <= 0.5:
+            trail_count[footprint] -= 1
+
+    # In reverse, so that a pixel that two trails altered gets its first value back.
+    for fit, before in reversed(removed):
+        stays = trail_count[fit.rows, fit.columns] > 0
+        restore = stays | bad[:, fit.rows, fit.columns]
+        planes[:, fit.rows, fit.columns] = np.where(restore, before, planes[:, fit.rows, fit.columns])
+
+        rows, columns = fit.rows[~stays], fit.columns[~stays]
+        # An uncertainty that came with the frame already holds the trail's photon noise.
+        added = fit.model_variance + fit.photon_variance if measured else fit.model_variance
+        colour_planes(variance)[:, rows, columns] += added[:, ~stays]
+        as_planes(ccd.mask)[:, rows, columns] = False
+        colour_planes(ccd.mask)[:, rows, columns] = bad[:, rows, columns]
+        if is_bitmask(ccd.flags) and BIT_CARD in ccd.meta:
+            as_planes(ccd.flags)[:, rows, columns] |= ccd.meta[BIT_CARD]
+    _write_variance(ccd, variance)
 
 
-def _steady_band(trail: Trail, reach: float, fwhm: float) -> Band:
-    """The pixels around a trail, short of any end that lies inside the frame."""
-    points, lead = trail.extend_to_edges(reach)
-    band = band_around(points, reach, trail.shape)
-    margin = np.where(lead > 0, 0, 2 * fwhm + 2)
-    keep = (band.along > margin[0]) & (band.along < trail.length + lead.sum() - margin[1])
-    return Band(*(values[keep] for values in band))
+def _find_unknown_trails(masked_earlier: np.ndarray | None, known: list[Trail]) -> np.ndarray | None:
+    """The part of an earlier trail mask that the known trails don't account for, if there is any."""
+    if masked_earlier is None:
+        return None
+    unknown = masked_earlier.copy()
+    for trail in known:
+        # The same trail may have been given a slightly wider mask before.
+        margin = measure_half_width(trail) - trail.widths.max() / 2
+        rows, columns, _ = trail.mask_pixels(margin)
+        unknown[rows, columns] = False
+    return unknown if unknown.any() else None
 
 
-def _parts(band: Band, colours: list[tuple]) -> Iterator[tuple[int, Band]]:
-    """A band for each colour, since each has its own sky and its own share of the trail."""
-    for plane, rows, columns in colours:
-        step = rows.step or 1
-        keep = (band.rows % step == (rows.start or 0)) & (band.columns % step == (columns.start or 0))
-        yield plane, Band(*(values[keep] for values in band))
+def _measure_sky_variance(values: np.ndarray, pattern: np.ndarray) -> np.ndarray:
+    """An array like the frame, with the variance of each colour's sky."""
+    variance = np.empty_like(values)
+    for plane, plane_variance in zip(as_planes(values), as_planes(variance)):
+        # The step is prime to every pattern's period, so that each colour is sampled.
+        step = 1 + len(plane) // _NOISE_ROWS // _NOISE_LAG * _NOISE_LAG
+        rows = np.arange(0, len(plane), step)
+        with np.errstate(invalid="ignore"):
+            differences = plane[rows, _NOISE_LAG:] - plane[rows, :-_NOISE_LAG]
+        colours = colour_numbers(pattern, rows[:, None], np.arange(differences.shape[1]))
+        sky_variances = [robust_std(differences[colours == colour]) ** 2 / 2 for colour in np.unique(pattern)]
+        period = len(pattern)
+        for (row, column), colour in np.ndenumerate(pattern):
+            plane_variance[row::period, column::period] = sky_variances[colour]
+    return variance
+
+
+def _read_variance(ccd: CCDData) -> np.ndarray:
+    variance = ccd.uncertainty.represent_as(VarianceUncertainty)
+    return np.array(variance.quantity.to_value(ccd.unit**2), ccd.dtype)
+
+
+def _write_variance(ccd: CCDData, variance: np.ndarray) -> None:
+    """Store a variance, which is used up, in the kind of uncertainty that the frame has."""
+    if ccd.uncertainty is None or type(ccd.uncertainty) is StdDevUncertainty:
+        ccd.uncertainty = StdDevUncertainty(np.sqrt(variance, out=variance), unit=ccd.unit, copy=False)
+    else:
+        uncertainty = VarianceUncertainty(variance, unit=ccd.unit**2, copy=False)
+        ccd.uncertainty = uncertainty.represent_as(type(ccd.uncertainty))

@@ -2,169 +2,167 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import interpolate, linalg
 
 from trailmask.imaging import Band, nan_to_zero, nanmedian, robust_std
+from trailmask.masking._splines import CrossSection, TrackNodes, TrackSmoother
+from trailmask.masking._straighten import StraightMap
 
-_STEP = 4.0  # pixels along the track between the points of a smooth curve
-_STIFFNESSES = 10.0 ** np.arange(9, -1, -1)
-_LANES = 8192
-_STAR_SNR = 3.0
-_FOOTPRINT = 30  # pixels over which an error of the model is shared, about those of a star
+_MIN_PIXELS = 60  # on the trail, and as many beside it; a few for each parameter of the cross-section
+_OUTLIER_SNR = 3.4  # of a star-sized box; noise alone then costs the fit about 1% of its pixels
+_OUTLIER_KERNEL = np.ones((5, 5), np.uint8)  # cells left out around an outlier, to cover a star's wings
+# The fraction of its light by which a trail may depart from the model in each iteration. Until the
+# amplitude has been fitted, the trail's own changes must not pass for stars.
+_TOLERANCES = (0.5, 0.1, 0.02, 0, 0)
+_SKY_STRETCH = 48.0  # pixels along the track in the first guess at the sky; several stars long
+_CORE_LEVEL = 0.3  # fraction of the peak above which a pixel measures the trail's own noise
+_STAR_AREA = 30  # pixels; a sum over a star adds up the model's error coherently over about so many
 
 
 class TrailModel(NamedTuple):
-    """The light at each pixel of a band, the variance to add there, and the measured noise variance."""
+    """A fit in one colour. Each array has a value per pixel of the band, in units of `sigma`."""
 
+    sigma: float  # the noise of the sky, in the frame's unit
     light: np.ndarray
-    model_variance: np.ndarray
-    noise_variance: np.ndarray
+    residual: np.ndarray  # less the sky and the light; NaN where the pixel was not to be used
+    is_fitted: np.ndarray  # false on stars and other outliers
+    offset: np.ndarray  # from the fitted centre line, in pixels
+    noise_variance: np.ndarray  # the scatter about the model
+    model_variance: np.ndarray  # the error of `light`
+    aperture_variance: np.ndarray  # to add to each pixel, for a sum over a star to have the right error
 
 
-def fit_trail(values: np.ndarray, band: Band, reach: float, fwhm: float) -> TrailModel | None:
-    """Fit a height, a sideways shift and a sky along the track, and a free cross-section out to `reach`.
+def fit_trail(values: np.ndarray, band: Band, half_width: float, fwhm: float) -> TrailModel | None:
+    """Fit a free cross-section, and an amplitude, a sideways shift and a sky that vary along the track.
 
-    Pixels of the band beyond `reach` are sky. NaN values are left out.
+    Parameters
+    ----------
+    values : `~numpy.ndarray`
+        The value of each pixel of the band, all of one colour. NaN values are left out.
+    band : `~trailmask.imaging.Band`
+        The pixels on and beside the trail.
+    half_width : float
+        How far the light goes from the centre line, in pixels. The rest of the band is sky.
+    fwhm : float
+        The trail's approximate width, in pixels.
+
+    Returns
+    -------
+    `TrailModel` or None
+        None if too few pixels are left to fit.
     """
-    good, flank = ~np.isnan(values), np.abs(band.across) > reach
-    if min((good & flank).sum(), (good & ~flank).sum()) < 60:
+    usable = ~np.isnan(values)
+    is_sky = np.abs(band.across) > half_width
+    if min(np.count_nonzero(usable & is_sky), np.count_nonzero(usable & ~is_sky)) < _MIN_PIXELS:
         return None
-    level = nanmedian(values[flank])
-    sigma = max(robust_std(values[flank]), 1e-6 * float(np.nanmax(np.abs(values - level))), 1e-30)
-    values, across = nan_to_zero((values - level) / sigma).astype(np.float32), band.across.astype(np.float32)
-    (height, variance), (sky, shift) = np.ones((2, len(values)), "f4"), np.zeros((2, len(values)), "f4")
-    lanes, smooth, find_stars = _Lanes(reach, fwhm), _Smoother(band.along).fit, _star_finder(band, fwhm)
-    light = _median_section(np.where(good, values, np.nan), across, fwhm) * ~flank
-    lane = lanes.of(across)
-    # Until the height has been fitted, a trail's own changes must not pass for stars.
-    for slack in (0.5, 0.1, 0.02, 0, 0):
-        stars = find_stars((values - sky - light) / np.sqrt(variance + (slack * light) ** 2) * good)
-        weights = (good & ~stars) / variance
-        if (weights * ~flank > 0).sum() < 30:
+    values = values - nanmedian(values[is_sky])
+    sigma = _measure_sky_noise(values, is_sky)
+    values = (values / sigma).astype(np.float32)
+    across = band.across.astype(np.float32)
+    sky = _guess_sky(values, band.along, usable & is_sky)
+    light = _guess_light(values - sky, across, fwhm) * ~is_sky
+    values = nan_to_zero(values)
+
+    nodes = TrackNodes(band.along)
+    sky_curve, tilt_curve, amplitude_curve, shift_curve = (TrackSmoother(nodes) for _ in range(4))
+    section = CrossSection(half_width, fwhm)
+    straight = StraightMap(band, fwhm)
+    counts = straight.sum_boxes(usable)
+    bins = section.find_bins(across)
+    amplitude = np.ones_like(values)
+    variance = np.ones_like(values)
+    shift = np.zeros_like(values)
+
+    for tolerance in _TOLERANCES:
+        deviation = (values - sky - light) / np.sqrt(variance + (tolerance * light) ** 2)
+        significance = straight.sum_boxes(deviation * usable) / np.sqrt(counts.clip(min=1))
+        scatter = straight.measure_sky_scatter(significance, counts, half_width)
+        outliers = np.abs(significance) > _OUTLIER_SNR * scatter
+        outliers = cv2.dilate(outliers.view(np.uint8), _OUTLIER_KERNEL).view(bool)
+        is_fitted = usable & ~straight.read_pixels(outliers)
+        if np.count_nonzero(is_fitted & ~is_sky) < _MIN_PIXELS / 2:
             return None
-        sky = smooth("sky", values - light, 1, weights * flank)[0]
-        sky += across * smooth("tilt", values - light - sky, across, weights * flank)[0]
-        section, slopes, section_variance = lanes.fit(lane, values - sky, height, weights)
-        section, slopes = section.astype(np.float32), slopes.astype(np.float32)
-        shape = section[lane] * ~flank
-        height, height_variance = smooth("height", values - sky, shape, weights)
-        slope = -height * slopes[lane] * ~flank
-        shift = smooth("shift", values - sky - height * shape + shift * slope, slope, weights)[0]
-        lane = lanes.of(across - (shift := shift.clip(-fwhm / 2, fwhm / 2)))
-        light = height * section[lane] * ~flank
-        variance = _noise_variance(values - sky - light, light, weights > 0)
-    model_variance = _FOOTPRINT * (height_variance * shape**2 + section_variance * height**2 / 3)
-    unit = np.float64(sigma)  # its square may be beyond float32
-    return TrailModel(light * unit, model_variance * unit**2, variance * unit**2)
+        weights = is_fitted / variance
 
+        sky_weights = weights * is_sky
+        sky = sky_curve.fit(values, template=1.0, weights=sky_weights)
+        sky += across * tilt_curve.fit(values - sky, template=across, weights=sky_weights)
+        excess = values - sky
 
-def _median_section(values: np.ndarray, across: np.ndarray, fwhm: float) -> np.ndarray:
-    """A first guess at the light, which stars don't move."""
-    lanes = np.rint((across - across.min()) * 4 / min(fwhm, 4)).astype(np.uint16)
-    groups = np.split(values[np.argsort(lanes, kind="stable")], np.cumsum(np.bincount(lanes))[:-1])
-    return nan_to_zero(np.array([nanmedian(group) if len(group) else 0 for group in groups], np.float32))[
-        lanes
-    ]
+        section.fit(bins, excess, amplitude, weights)
+        profile = section.profile[bins] * ~is_sky
+        amplitude = amplitude_curve.fit(excess, template=profile, weights=weights).clip(min=0)
 
+        # To first order, a shift adds the slope of the profile.
+        slope = -amplitude * section.slope[bins] * ~is_sky
+        shift = shift_curve.fit(excess - amplitude * profile + shift * slope, template=slope, weights=weights)
+        shift = shift.clip(-fwhm / 2, fwhm / 2)
+        bins = section.find_bins(across - shift)
 
-def _knots(reach: float, fwhm: float) -> np.ndarray:
-    """Close in the core and wide in the wings."""
-    scale = 0.8 * fwhm
-    end = np.arcsinh(reach / scale)
-    inner = scale * np.sinh(np.linspace(-end, end, 2 * int(end / 0.2) + 3))
-    return np.concatenate([[-reach] * 3, inner.clip(-reach, reach), [reach] * 3])
+        light = amplitude * section.profile[bins] * ~is_sky
+        variance = fit_noise_variance(excess - light, light, is_fitted)
 
-
-class _Lanes:
-    """Narrow lanes across a trail. A spline is fitted to their sums and read from a table, for speed."""
-
-    def __init__(self, reach: float, fwhm: float) -> None:
-        self._reach, knots = reach, _knots(reach, fwhm)
-        middles = ((np.arange(_LANES) + 0.5) * 2 / _LANES - 1) * reach
-        # The first and last lanes take all that lies beyond the reach.
-        self._basis = np.pad(interpolate.BSpline.design_matrix(middles, knots, 3).toarray(), ((1, 1), (0, 0)))
-        self._slopes = np.pad(np.gradient(self._basis[1:-1], middles, axis=0), ((1, 1), (0, 0)))
-
-    def of(self, across: np.ndarray) -> np.ndarray:
-        return (across * (_LANES / 2 / self._reach) + (_LANES / 2 + 1)).clip(0, _LANES + 1).astype(np.intp)
-
-    def fit(
-        self, lanes: np.ndarray, values: np.ndarray, height: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, float]:
-        """The cross-section and its slope in each lane, and its typical variance."""
-        weight, total = (np.bincount(lanes, weights * height * one, _LANES + 2) for one in (height, values))
-        normal = (self._basis.T * weight) @ self._basis
-        # A trail along a row samples few distances, and a little stiffness bridges the rest.
-        bends = np.diff(np.eye(len(normal)), 2, axis=0)
-        stiffness = 1e-6 * np.trace(normal) / len(normal) * bends.T @ bends
-        coefficients = np.linalg.lstsq(normal + stiffness, total @ self._basis)[0]
-        return self._basis @ coefficients, self._slopes @ coefficients, len(normal) / weight[1:-1].sum()
-
-
-class _Smoother:
-    """Fits the factor on a shape as a smooth curve along the track."""
-
-    def __init__(self, along: np.ndarray) -> None:
-        place = (along - along.min()) / _STEP
-        self._nearest, self._before = np.rint(place).astype(np.intp), place.astype(np.intp)
-        self._share = (place - self._before).astype(np.float32)
-        self._size = size = max(self._nearest.max() + 1, 5)
-        taps = [0, 0, 1], [0, -2, -2], [1, 4, 1]
-        self._bends = np.array([np.convolve(np.ones(size - 2), one) for one in taps])
-        self._folds = [np.arange(size) // 3 % 3 == fold for fold in range(3)]
-        self._stiffness: dict[str, float] = {}
-
-    def fit(self, name: str, values: np.ndarray, shape: Any, weights: np.ndarray) -> tuple[np.ndarray, float]:
-        """The curve and its variance. Its stiffness is the one that best predicts stretches left out."""
-        weights = weights * shape
-        weight, total = (np.bincount(self._nearest, weights * one, self._size) for one in (shape, values))
-        if not (unit := weight.mean()):
-            return np.zeros_like(values), 0.0
-        weight, total = weight / unit, total / unit
-
-        def solve(stiffness: float, used: np.ndarray | float) -> np.ndarray:
-            bands = stiffness * self._bends
-            bands[2] += weight * used + 1e-6 + 1e-14 * stiffness
-            return linalg.solveh_banded(bands, total * used, check_finite=False)
-
-        def misfit(stiffness: float) -> float:
-            curve = sum(solve(stiffness, ~fold) * fold for fold in self._folds)
-            return float(np.sum(weight * curve**2 - 2 * total * curve))
-
-        # A curve that was fitted before needs only its neighbouring stiffnesses tried.
-        near = np.abs(np.log10(_STIFFNESSES / self._stiffness.get(name, np.nan))) < 2.5
-        self._stiffness[name] = stiffness = min(_STIFFNESSES[near | ~near.any()], key=misfit)
-        curve = solve(stiffness, 1.0).astype(np.float32)
-        steps = np.diff(curve, append=curve[-1])
-        variance = max(0.265 / stiffness**0.25, 2 / self._size) / unit
-        return curve[self._before] + self._share * steps[self._before], float(variance)
-
-
-def _star_finder(band: Band, fwhm: float) -> Callable[[np.ndarray], np.ndarray]:
-    """From residuals to the pixels in or beside a source, by way of a straightened map."""
-    cell = max(2.0, min(fwhm, 8) / 2)
-    rows, columns = (((axis - axis.min()) / cell).astype(int) for axis in (band.along, band.across))
-    shape = rows.max() + 1, columns.max() + 1
-    index = rows * shape[1] + columns
-
-    def sums(values: np.ndarray | None) -> np.ndarray:
-        cells = np.bincount(index, values, shape[0] * shape[1]).reshape(shape).astype(np.float32)
-        return cv2.boxFilter(cells, -1, (2, 2), normalize=False, borderType=cv2.BORDER_CONSTANT)
-
-    limit = _STAR_SNR * np.sqrt(np.maximum(sums(None), 1)) * 1.15
-    return lambda significance: (
-        cv2.dilate((sums(significance) > limit).view(np.uint8), np.ones((5, 5), np.uint8)).ravel()[index] > 0
+    track_variance = amplitude_curve.estimate_variance() * profile**2
+    section_variance = section.estimate_variance()[bins] * amplitude**2 * ~is_sky
+    return TrailModel(
+        sigma=sigma,
+        light=light,
+        residual=np.where(usable, excess - light, np.nan),
+        is_fitted=is_fitted,
+        offset=across - shift,
+        noise_variance=variance,
+        model_variance=scatter**2 * (track_variance + section_variance),
+        # The cross-section has about three independent values across a star.
+        aperture_variance=_STAR_AREA * (track_variance + section_variance / 3),
     )
 
 
-def _noise_variance(residual: np.ndarray, light: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """The sky's variance, plus a part in proportion to the trail's light."""
-    core = used & (light > 0.3 * np.quantile(light, 0.99))
-    sky = max(robust_std(residual[used & ~core]) ** 2, 1e-4)
-    excess = robust_std(residual[core]) ** 2 - sky * (1 + 3 / np.sqrt(core.sum() + 1))
-    return sky + (float(excess / light[core].mean()) * light.clip(0) if excess > 0 else np.zeros_like(light))
+def fit_noise_variance(residual: np.ndarray, light: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Return each pixel's variance: the sky's, plus photon noise in proportion to the trail's light.
+
+    The arguments have a value per pixel, and the first two are in units of the sky's noise.
+    """
+    is_core = used & (light > _CORE_LEVEL * np.quantile(light, 0.99)) & (light > 0)
+    # A smooth sky is still known no better than the steps in which it is recorded.
+    sky_variance = max(robust_std(residual[used & ~is_core]) ** 2, 0.1)
+    # Three standard errors of the estimate are not yet evidence of photon noise.
+    margin = 3 / np.sqrt(np.count_nonzero(is_core) + 1)
+    excess = robust_std(residual[is_core]) ** 2 - sky_variance * (1 + margin)
+    gain = float(excess / light[is_core].mean()) if excess > 0 else 0.0
+    return sky_variance + gain * light.clip(min=0)
+
+
+def _measure_sky_noise(values: np.ndarray, is_sky: np.ndarray) -> float:
+    """From differences between nearby pixels, which a sloping sky doesn't raise. It is never zero."""
+    sky = values[is_sky].astype(float)
+    differences = sky[3:] - sky[:-3]
+    changes = np.abs(differences[np.abs(differences) > 0])
+    # Most differences are zero in a clipped or coarsely rounded sky, whose noise is then its step.
+    step = changes.min() if changes.size else 0.0
+    round_off = 1e-4 * float(np.nanmax(np.abs(values)))
+    return max(robust_std(differences) / np.sqrt(2), step, round_off, np.finfo(float).tiny)
+
+
+def _take_medians(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The median of each numbered group, or NaN. `scipy.ndimage.median` is several times slower."""
+    ordered = values[np.argsort(groups.astype(np.uint16), kind="stable")]
+    parts = np.split(ordered, np.cumsum(np.bincount(groups))[:-1])
+    return np.array([nanmedian(part) if len(part) else np.nan for part in parts], np.float32)
+
+
+def _guess_light(values: np.ndarray, across: np.ndarray, fwhm: float) -> np.ndarray:
+    """The median at each distance from the centre line, which stars don't move."""
+    bin_width = min(fwhm / 4, 1)
+    bins = np.rint((across - across.min()) / bin_width).astype(np.intp)
+    return nan_to_zero(_take_medians(values, bins))[bins]
+
+
+def _guess_sky(values: np.ndarray, along: np.ndarray, is_sky: np.ndarray) -> np.ndarray:
+    """The median beside each stretch of the track, so that a gradient doesn't pass for outliers."""
+    position = (along - along.min()) / _SKY_STRETCH
+    medians = _take_medians(values[is_sky], position[is_sky].astype(np.intp))
+    known = np.flatnonzero(~np.isnan(medians))
+    return np.interp(position, known + 0.5, medians[known]).astype(np.float32)
