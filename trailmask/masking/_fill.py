@@ -14,6 +14,7 @@ from trailmask.masking._mosaic import find_sky_pattern
 _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 _SAMPLES = 15  # pixels read beyond each end of a run; a star fills less than half of them
 _NOISE_LAG = 3  # pixels; debayering and resampling tie together the noise of nearer ones
+_RINGING = 4  # pixels beside a trail, in which JPEG and sharpening add to the noise
 _NOISE_CLIP = 3.5  # sigma; a larger difference between two samples is a star or an edge
 _ONE_SIDED_WEIGHT = 1e-9  # a run with sky at only one end counts where there is nothing else
 
@@ -150,7 +151,7 @@ def _draw_noise(
     samples: np.ndarray, numbers: np.ndarray, sigma: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
     """Noise for pixels of the numbered runs. All planes draw from one place, to keep their correlation."""
-    differences = _subtract_neighbours(samples)
+    differences = _subtract_neighbours(samples[..., _RINGING:])
     ends = generator.integers(2, size=len(numbers))
     places = generator.integers(differences.shape[-1], size=len(numbers))
     drawn = differences[:, ends, numbers, places]

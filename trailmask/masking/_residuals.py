@@ -7,15 +7,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage, special
 
-from trailmask.imaging import Band
-from trailmask.masking._straighten import StraightMap
+from trailmask.imaging import Band, nan_to_zero
+from trailmask.masking._straighten import PIXEL_VARIANCE, ResidualMap
 from trailmask.masking._trail_model import TrailModel, fit_noise_variance
 
 # A residual counts when it passes both of these.
 _MIN_SNR = 4.5  # of a star-sized box; noise passes it once in some 50,000 pixels of track
 _MIN_RESIDUAL = 1.0  # sigma per pixel
 _ISOPHOTE_SNR = 3.0  # of a star-sized box, at the outline of a source
+_MAX_ROUGHNESS = 10.0  # excess chi-squared of a box over the root of its area; noise gives 1.1, with a long tail
 _MAX_MODEL_ERROR = 1.0  # sigma per pixel, as a standard error
+_RIDGE_LENGTH = 9.0  # FWHM; a star is not so long while it is still narrow
+_RIDGE_SNR = 1.5  # of a box over its sides; one box of noise in twenty passes it
+_RIDGE_FILLING = 0.7  # the fraction of the boxes along a ridge that must pass it
+_RIDGE_SIDE = 1.5  # FWHM from the centre line, where a trail has next to no light
 _MAX_ELONGATION = 1.4  # a source's length along the track over its width, beyond which it is no star
 _ON_TRACK = 0.25  # FWHM; a glint lies this near the centre line, and few stars do
 _FLASH_PROBABILITY = 1e-3  # that stars would crowd the centre line as the sources do
@@ -33,7 +38,9 @@ class _Sources(NamedTuple):
     gap: np.ndarray  # between the outline and the centre line
 
 
-def find_failed_stretches(model: TrailModel, band: Band, half_width: float, fwhm: float) -> np.ndarray:
+def find_failed_stretches(
+    model: TrailModel, band: Band, half_width: float, fwhm: float, max_photon_variance: float
+) -> np.ndarray:
     """Find where subtracting a model would take too much, leave some of the trail, or be a guess.
 
     Parameters
@@ -42,40 +49,46 @@ def find_failed_stretches(model: TrailModel, band: Band, half_width: float, fwhm
         The fit in one colour.
     band, half_width, fwhm
         As they were given to `fit_trail`.
+    max_photon_variance : float
+        The most variance that one unit of light can bring, both in units of the sky's noise.
 
     Returns
     -------
     `~numpy.ndarray`
         As (stretch, 2): where each starts and stops along the track, in pixels. They may overlap.
     """
-    usable = ~np.isnan(model.residual)
-    variance = _measure_pixel_variance(model, band)
-    deviation = np.where(usable, model.residual / np.sqrt(variance), 0)
-    straight = StraightMap(band, fwhm)
-    counts = straight.sum_boxes(usable)
-    root_counts = np.sqrt(counts.clip(min=1))
-    significance = straight.sum_boxes(deviation) / root_counts
-    is_large = np.abs(significance) / root_counts > _MIN_RESIDUAL
-    significance /= straight.measure_sky_scatter(significance, counts, half_width)
+    variance = _measure_pixel_variance(model, band, max_photon_variance)
+    deviation = nan_to_zero(model.residual / np.sqrt(variance))
+    straight = ResidualMap(band, ~np.isnan(model.residual), half_width, fwhm)
+    significance = straight.measure_significance(deviation)
+    root_counts = np.sqrt(straight.counts)
+    is_large = np.abs(significance) > _MIN_RESIDUAL * root_counts
+    scatter = straight.measure_scatter(significance)
+    significance /= scatter
 
     # Nothing in the sky is darker than the sky, so a hole shows a wrong model of the trail or of the sky.
     # It is harmless only where next to nothing is subtracted.
-    is_lit = straight.sum_boxes(model.light) > _MIN_RESIDUAL * counts.clip(min=1)
+    is_lit = straight.measure_significance(model.light) > _MIN_RESIDUAL * root_counts
     is_near_light = ndimage.binary_dilation(is_lit, _NEIGHBOURS, iterations=2)
     holes = is_large & is_near_light & (significance < -_MIN_SNR)
+    # Interlacing, compression and undersampling leave errors that cancel in a sum. Stars are never
+    # negative, and the negative half of noise has a mean square of 1/2.
+    excess_power = straight.sum_boxes(deviation.clip(max=0) ** 2) - straight.counts / 2
+    rough = is_lit & (excess_power > _MAX_ROUGHNESS * scatter * root_counts)
     # Under stars and bad pixels the model is interpolated, which only a steady trail allows.
     guesses = straight.sum_cells(model.model_variance > _MAX_MODEL_ERROR**2 * variance) > 0
-    failed = straight.along[(holes | guesses).any(axis=1)]
-    stretches = failed[:, None] + np.array([-1.5, 0.5]) * straight.cell_size
+    ridges = _find_ridges(straight, significance, fwhm) & (np.abs(straight.across) < half_width)
+    failed_rows = (holes | rough | guesses | ridges).any(axis=1)
 
     labels, _ = ndimage.label(significance > _ISOPHOTE_SNR, _NEIGHBOURS)
     numbers = np.unique(labels[is_large & (significance > _MIN_SNR)])
-    sources = _measure_sources(straight, labels, numbers, model, band)
-    is_trail = _identify_trail_light(sources, fwhm, half_width)
-    return np.concatenate([stretches, np.column_stack([sources.start, sources.stop])[is_trail]])
+    sources = _measure_sources(straight.read_box_labels(labels), numbers, model, band)
+    glints = np.column_stack([sources.start, sources.stop])[_identify_glints(sources, fwhm, half_width)]
+    stretches = straight.along[failed_rows, None] + np.array([-1.5, 0.5]) * straight.cell_size
+    return np.concatenate([stretches, glints])
 
 
-def _measure_pixel_variance(model: TrailModel, band: Band) -> np.ndarray:
+def _measure_pixel_variance(model: TrailModel, band: Band, max_photon_variance: float) -> np.ndarray:
     """The variance from noise alone. That of the fit also holds whatever the model fails to follow."""
     # Neighbours along the track have the same error of the model, and it cancels in their difference.
     order = np.lexsort((band.along, np.rint(band.across / 2)))
@@ -84,32 +97,40 @@ def _measure_pixel_variance(model: TrailModel, band: Band) -> np.ndarray:
     light = model.light[order[1:]]
     variance = fit_noise_variance(differences, light, used=np.ones(len(light), bool))
     gain = np.ptp(variance) / variance.min() / max(light.max(), 1)
+    gain = min(gain, max_photon_variance)
     sky_variance = model.noise_variance.min()
     return np.minimum(sky_variance * (1 + gain * model.light.clip(min=0)), model.noise_variance)
 
 
-def _measure_sources(
-    straight: StraightMap, labels: np.ndarray, numbers: np.ndarray, model: TrailModel, band: Band
-) -> _Sources:
-    """Measure the numbered sources of a labelled map of boxes."""
-    boxes = ndimage.find_objects(labels)
+def _find_ridges(straight: ResidualMap, significance: np.ndarray, fwhm: float) -> np.ndarray:
+    """The boxes in which a line of light is left along the track, about as narrow as the trail."""
+    # Galaxies and the halos of bright stars are wide, and light the two sides more than half as much.
+    step = max(round(_RIDGE_SIDE * fwhm / straight.cell_size), 2)
+    padded = np.pad(significance, ((0, 0), (step, step)))
+    sides = padded[:, : -2 * step] + padded[:, 2 * step :]
+    height = significance - sides.clip(min=0)
+    window = round(_RIDGE_LENGTH * max(fwhm / straight.cell_size, 2))
+    is_high = (height > _RIDGE_SNR).astype(np.float32)
+    is_middle = ndimage.uniform_filter1d(is_high, window, axis=0) > _RIDGE_FILLING
+    return ndimage.maximum_filter1d(is_middle, window, axis=0)
+
+
+def _measure_sources(labels: np.ndarray, numbers: np.ndarray, model: TrailModel, band: Band) -> _Sources:
+    """Measure the sources that have the given numbers. There is a label for each pixel."""
+    inside = np.flatnonzero(np.isin(labels, numbers) & (model.residual > 0))
+    members = ndimage.value_indices(labels[inside]) if inside.size else {}
     measures = []
-    # A box also covers the cells before its own.
-    pixel_labels = straight.read_pixels(ndimage.maximum_filter(labels, size=2, origin=-1))
-    inside = np.flatnonzero((pixel_labels > 0) & (model.residual > 0))
-    members = ndimage.value_indices(pixel_labels[inside]) if inside.size else {}
-    for number in members.keys() & set(numbers):
-        pixels = inside[members[number]]
+    for indices in members.values():
+        pixels = inside[indices]
+        along, offsets = band.along[pixels], model.offset[pixels]
         # Squared weights favour the bright middle, where the outline and the noise matter least.
         weights = model.residual[pixels].astype(float) ** 2
-        offsets = model.offset[pixels]
-        covariance = np.cov(band.along[pixels], offsets, aweights=weights, bias=True)
-        along_variance, across_variance = np.diag(covariance) + 1 / 12  # a pixel's own size
-        rows, _ = boxes[number - 1]
+        covariance = np.cov(along, offsets, aweights=weights, bias=True)
+        along_variance, across_variance = np.diag(covariance) + PIXEL_VARIANCE
         measures.append(
             _Sources(
-                start=straight.along[rows.start] - 1.5 * straight.cell_size,
-                stop=straight.along[rows.stop - 1] + 0.5 * straight.cell_size,
+                start=along.min(),
+                stop=along.max(),
                 breadth=np.ptp(offsets),
                 offset=np.average(offsets, weights=weights),
                 elongation=np.sqrt(along_variance / across_variance),
@@ -119,18 +140,16 @@ def _measure_sources(
     return _Sources(*np.reshape(measures, (-1, len(_Sources._fields))).T)
 
 
-def _identify_trail_light(sources: _Sources, fwhm: float, half_width: float) -> np.ndarray:
-    """Which sources are light of the trail that the model has missed, rather than stars."""
+def _identify_glints(sources: _Sources, fwhm: float, half_width: float) -> np.ndarray:
+    """Which sources may be light of the trail that the model has missed, rather than stars."""
     distance = np.abs(sources.offset)
-    is_flare = (distance < fwhm / 2) & (sources.elongation > _MAX_ELONGATION)
-    # A bright star rules the moments of a ridge that it lies on, but not its outline.
-    length = sources.stop - sources.start
-    is_ridge = (sources.gap < fwhm) & (length > _MAX_ELONGATION * sources.breadth + 2 * fwhm)
-
-    # One glint can't be told from a star, but stars don't line up on the track.
-    on_track = distance < _ON_TRACK * fwhm
+    # One round glint can't be told from a star, but stars don't line up on the track.
+    on_track_count = np.count_nonzero(distance < _ON_TRACK * fwhm)
     nearby_count = np.count_nonzero(distance < half_width)
-    chance = _ON_TRACK * fwhm / half_width
-    probability = special.bdtrc(np.count_nonzero(on_track) - 1, nearby_count, min(chance, 1))
-    is_flash = on_track & (probability < _FLASH_PROBABILITY)
-    return is_flare | is_ridge | is_flash
+    chance = min(_ON_TRACK * fwhm / half_width, 1)
+    if special.bdtrc(on_track_count - 1, nearby_count, chance) < _FLASH_PROBABILITY:
+        # Then a star that touches the track may be blended with a glint.
+        return sources.gap < _ON_TRACK * fwhm
+    # The stars under a defocused trail are narrower than any of its own light can be.
+    is_wide = sources.breadth > fwhm
+    return is_wide & (distance < fwhm / 2) & (sources.elongation > _MAX_ELONGATION)

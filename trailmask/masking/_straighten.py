@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from trailmask.imaging import Band, robust_std
 
+PIXEL_VARIANCE = 1 / 12  # square pixels; the second moment of one pixel
 _MIN_CELL = 2.0  # pixels; the least that holds each colour of a Bayer mosaic
 _MAX_CELL = 4.0  # pixels; a wide trail is out of focus, and the stars are no wider for it
 
@@ -49,11 +51,43 @@ class StraightMap:
         """Return the value of a map at each pixel."""
         return image.ravel()[self._cells]
 
-    def measure_sky_scatter(self, significance: np.ndarray, counts: np.ndarray, half_width: float) -> float:
-        """Return the scatter of a map of significance beyond `half_width` pixels from the centre line.
+    def read_box_labels(self, labels: np.ndarray) -> np.ndarray:
+        """Return, for each pixel, the highest label of the four boxes that it is in."""
+        return self.read_pixels(ndimage.maximum_filter(labels, size=2, origin=-1))
+
+
+class ResidualMap(StraightMap):
+    """A `StraightMap` that tells how far the residuals in each box are from noise.
+
+    Parameters
+    ----------
+    band, fwhm
+        As for `StraightMap`.
+    usable : `~numpy.ndarray`
+        Whether each pixel of the band counts.
+    half_width : float
+        The distance from the centre line beyond which there is only sky, in pixels.
+
+    Attributes
+    ----------
+    counts : `~numpy.ndarray`
+        A map of the number of usable pixels in each box, but at least 1.
+    """
+
+    def __init__(self, band: Band, usable: np.ndarray, half_width: float, fwhm: float) -> None:
+        super().__init__(band, fwhm)
+        self._usable = usable
+        counts = self.sum_boxes(usable)
+        self._is_sky = (np.abs(self.across) > half_width) & (counts > 0)
+        self.counts = counts.clip(min=1)
+
+    def measure_significance(self, deviation: np.ndarray) -> np.ndarray:
+        """Return a map of each box's S/N if the noise is white, from a value per pixel in units of it."""
+        return self.sum_boxes(np.where(self._usable, deviation, 0)) / np.sqrt(self.counts)
+
+    def measure_scatter(self, significance: np.ndarray) -> float:
+        """Return the scatter of a map of significance in the sky.
 
         It is 1 for white noise, and more where debayering, compression or crowding ties pixels together.
-        Cells whose `counts` of pixels are zero are left out.
         """
-        is_sky = (np.abs(self.across) > half_width) & (counts > 0)
-        return max(robust_std(significance[is_sky]), 1.0)
+        return max(robust_std(significance[self._is_sky]), 1.0)

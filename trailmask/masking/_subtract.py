@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 from astropy.nddata import CCDData, NDData, StdDevUncertainty, VarianceUncertainty
@@ -28,7 +29,7 @@ from trailmask.core import (
     on_any_plane,
     unpack_frame,
 )
-from trailmask.imaging import robust_std
+from trailmask.imaging import distances_to_edge, points_at, robust_std
 from trailmask.masking._find import find_trails
 from trailmask.masking._mask import fraction_covered, mask_trails
 from trailmask.masking._mosaic import colour_numbers, find_sky_pattern
@@ -36,6 +37,7 @@ from trailmask.masking._trail_light import Scene, TrailLight, measure_half_width
 from trailmask.utils import thread_pool
 
 _STEADY_KINDS = ("satellite", "unknown")  # a trail that a user drew has no kind
+_EDGE_GAP = 16  # pixels; as wide as the dark rows and the overscan of most sensors
 _NOISE_ROWS = 200  # are enough to measure the noise of a frame
 _NOISE_LAG = 6  # pixels; the same colour in any mosaic, and too far for resampling to tie the noise
 
@@ -103,7 +105,8 @@ def subtract_trails(
     elif flagged is None and meta.get(COUNT_CARD):
         raise ValueError("The frame's trails are masked, but its flags are lost; open it with trailmask.read.")
     else:
-        known = find_trails(ccd, model=model, provider=provider, threads=threads)
+        found = find_trails(ccd, model=model, provider=provider, threads=threads)
+        known = found.with_trails(_continue_to_edges(trail) for trail in found)
         chosen = list(known.of_kind(kinds))
         if flagged is not None:
             # The user has had the chance to correct the mask, and what they left out is no trail.
@@ -122,9 +125,21 @@ def subtract_trails(
     bad = np.zeros(values.shape, bool) if bad is None else bad != 0
     others = [trail for trail in known if trail not in chosen]
     with thread_pool(threads) as pool:
-        _subtract_in_place(result, chosen, others, bad, masked_earlier, pool)
+        _subtract_in_place(result, chosen, others, bad, masked_earlier, values.dtype, pool)
     result.meta[SUBTRACTED_CARD] = True
     return result
+
+
+def _continue_to_edges(trail: Trail) -> Trail:
+    """Carry on the ends that stop just short of the frame's edge, where dark rows can hide a trail."""
+    points = trail.points.copy()
+    steps = np.arange(0, _EDGE_GAP, 0.25)
+    for end, along in ((0, -steps), (-1, trail.length + steps)):
+        path = points_at(trail.points, along)
+        at_edge = np.flatnonzero(distances_to_edge(path, trail.shape) <= 0)
+        if at_edge.size:
+            points[end] = path[at_edge[0]]
+    return replace(trail, points=points)
 
 
 def _convert_to_ccddata(
@@ -149,6 +164,7 @@ def _subtract_in_place(
     others: list[Trail],
     bad: np.ndarray,
     masked_earlier: np.ndarray | None,
+    dtype: np.dtype,
     pool: Executor,
 ) -> None:
     """Subtract what can be of `trails`, which are masked. `others` are in the frame too, and stay."""
@@ -168,6 +184,7 @@ def _subtract_in_place(
         bad=bad,
         pattern=pattern,
         maxima=np.max(planes, axis=(1, 2), where=np.isfinite(planes) & ~bad, initial=-np.inf),
+        max_photon_variance=0.1 if dtype.itemsize == 1 else 0.5,
         trail_count=trail_count,
         unknown_trails=_find_unknown_trails(masked_earlier, trails + others),
     )

@@ -14,8 +14,8 @@ from trailmask.imaging import Band, band_around
 from trailmask.masking._mosaic import NO_MOSAIC, colour_numbers, match_pattern
 from trailmask.masking._residuals import find_failed_stretches
 from trailmask.masking._saturation import find_saturated
-from trailmask.masking._straighten import StraightMap
-from trailmask.masking._trail_model import TrailModel, fit_trail
+from trailmask.masking._straighten import PIXEL_VARIANCE, StraightMap
+from trailmask.masking._trail_model import TrailModel, fit_trail, round_off_tips
 
 _WINGS = 1.3  # the light is removed out to this many half-widths of the mask
 _SKY_WIDTH = 12  # pixels on each side, beyond the wings
@@ -29,6 +29,7 @@ class Scene(NamedTuple):
     bad: np.ndarray  # (plane, row, column): pixels that are bad whether or not a trail covers them
     pattern: np.ndarray  # the colour filter array that shows in the sky
     maxima: np.ndarray  # (plane,): the highest good value
+    max_photon_variance: float  # as for `find_failed_stretches`
     trail_count: np.ndarray  # (row, column): how many other trails still light each pixel
     unknown_trails: np.ndarray | None  # (row, column): masked earlier as trails whose tracks aren't known
 
@@ -84,8 +85,9 @@ def model_trail_light(trail: Trail, scene: Scene, pool: Executor) -> TrailLight 
         model = fit_trail(part_values, part, half_width, fwhm)
         if model is None:
             return _ColourFit(plane, pixels, model, failed=np.empty((0, 2)))
+        model = round_off_tips(model, part, trail.length, fwhm)
         clipped = part.along[saturated & (np.abs(part.across) < fwhm)]
-        misfits = find_failed_stretches(model, part, half_width, fwhm)
+        misfits = find_failed_stretches(model, part, half_width, fwhm, scene.max_photon_variance)
         return _ColourFit(plane, pixels, model, np.vstack([misfits, np.column_stack([clipped, clipped])]))
 
     fits = list(pool.map(fit_colour, _split_colours(band, len(values), scene.pattern)))
@@ -121,7 +123,8 @@ def _cut_band(trail: Trail, half_width: float, fwhm: float) -> Band:
     # Seeing rounds an end off, and its place is known only to a few pixels.
     first_margin, last_margin = np.where(extensions > 0, 0, 2 * fwhm + 2)
     length = trail.length + extensions.sum()
-    return _select_pixels(band, (band.along > first_margin) & (band.along < length - last_margin))
+    band = _select_pixels(band, (band.along > first_margin) & (band.along < length - last_margin))
+    return band._replace(along=band.along - extensions[0])
 
 
 def _split_colours(band: Band, plane_count: int, pattern: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -149,7 +152,7 @@ def _find_crossings(band: Band, is_unknown: np.ndarray, half_width: float) -> li
         if np.abs(across).min() > half_width + straight.cell_size:
             continue
         covariance = np.cov(along, across, bias=True)
-        slope = covariance[0, 1] / (covariance[1, 1] + 1 / 12)  # a pixel has a size of its own
+        slope = covariance[0, 1] / (covariance[1, 1] + PIXEL_VARIANCE)
         on_centre_line = along - slope * across
         margin = abs(slope) * half_width
         stretches.append(np.array([on_centre_line.min() - margin, on_centre_line.max() + margin]))

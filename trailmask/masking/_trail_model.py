@@ -6,18 +6,21 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from astropy.stats import gaussian_fwhm_to_sigma
 
 from trailmask.imaging import Band, nan_to_zero, nanmedian, robust_std
 from trailmask.masking._splines import CrossSection, TrackNodes, TrackSmoother
-from trailmask.masking._straighten import StraightMap
+from trailmask.masking._straighten import ResidualMap
 
 _MIN_PIXELS = 60  # on the trail, and as many beside it; a few for each parameter of the cross-section
 _OUTLIER_SNR = 3.4  # of a star-sized box; noise alone then costs the fit about 1% of its pixels
+_NEIGHBOURS = np.ones((1, 3), np.uint8)  # cells across the track
 _OUTLIER_KERNEL = np.ones((5, 5), np.uint8)  # cells left out around an outlier, to cover a star's wings
 # The fraction of its light by which a trail may depart from the model in each iteration. Until the
 # amplitude has been fitted, the trail's own changes must not pass for stars.
 _TOLERANCES = (0.5, 0.1, 0.02, 0, 0)
 _SKY_STRETCH = 48.0  # pixels along the track in the first guess at the sky; several stars long
+_MAX_WIDENING = 0.4  # fraction by which seeing and optics change the width along a track
 _CORE_LEVEL = 0.3  # fraction of the peak above which a pixel measures the trail's own noise
 _STAR_AREA = 30  # pixels; a sum over a star adds up the model's error coherently over about so many
 
@@ -36,7 +39,7 @@ class TrailModel(NamedTuple):
 
 
 def fit_trail(values: np.ndarray, band: Band, half_width: float, fwhm: float) -> TrailModel | None:
-    """Fit a free cross-section, and an amplitude, a sideways shift and a sky that vary along the track.
+    """Fit a free cross-section, and an amplitude, shift, width and sky that vary along the track.
 
     Parameters
     ----------
@@ -62,25 +65,31 @@ def fit_trail(values: np.ndarray, band: Band, half_width: float, fwhm: float) ->
     sigma = _measure_sky_noise(values, is_sky)
     values = (values / sigma).astype(np.float32)
     across = band.across.astype(np.float32)
-    sky = _guess_sky(values, band.along, usable & is_sky)
+    sky = _guess_sky(values, band, usable & is_sky)
     light = _guess_light(values - sky, across, fwhm) * ~is_sky
     values = nan_to_zero(values)
 
     nodes = TrackNodes(band.along)
-    sky_curve, tilt_curve, amplitude_curve, shift_curve = (TrackSmoother(nodes) for _ in range(4))
+    sky_curve, tilt_curve, amplitude_curve, shift_curve, width_curve = (TrackSmoother(nodes) for _ in range(5))
     section = CrossSection(half_width, fwhm)
-    straight = StraightMap(band, fwhm)
-    counts = straight.sum_boxes(usable)
+    straight = ResidualMap(band, usable, half_width, fwhm)
     bins = section.find_bins(across)
     amplitude = np.ones_like(values)
     variance = np.ones_like(values)
     shift = np.zeros_like(values)
+    widening = np.zeros_like(values)
 
     for tolerance in _TOLERANCES:
-        deviation = (values - sky - light) / np.sqrt(variance + (tolerance * light) ** 2)
-        significance = straight.sum_boxes(deviation * usable) / np.sqrt(counts.clip(min=1))
-        scatter = straight.measure_sky_scatter(significance, counts, half_width)
-        outliers = np.abs(significance) > _OUTLIER_SNR * scatter
+        noise = np.sqrt(variance)
+        significance = straight.measure_significance((values - sky - light) / noise)
+        scatter = straight.measure_scatter(significance)
+        threshold = _OUTLIER_SNR * scatter
+        if tolerance:
+            # A trail that shifts changes the pixels on its flanks by a fraction of the light beside them.
+            light_nearby = cv2.dilate(straight.measure_significance(light / noise), _NEIGHBOURS)
+            outliers = significance > threshold + tolerance * light_nearby
+        else:
+            outliers = np.abs(significance) > threshold
         outliers = cv2.dilate(outliers.view(np.uint8), _OUTLIER_KERNEL).view(bool)
         is_fitted = usable & ~straight.read_pixels(outliers)
         if np.count_nonzero(is_fitted & ~is_sky) < _MIN_PIXELS / 2:
@@ -96,17 +105,26 @@ def fit_trail(values: np.ndarray, band: Band, half_width: float, fwhm: float) ->
         profile = section.profile[bins] * ~is_sky
         amplitude = amplitude_curve.fit(excess, template=profile, weights=weights).clip(min=0)
 
-        # To first order, a shift adds the slope of the profile.
+        # To first order, a shift or a widening adds a multiple of the profile's slope.
+        residual = excess - amplitude * profile
         slope = -amplitude * section.slope[bins] * ~is_sky
-        shift = shift_curve.fit(excess - amplitude * profile + shift * slope, template=slope, weights=weights)
+        shift = shift_curve.fit(residual + shift * slope, template=slope, weights=weights)
         shift = shift.clip(-fwhm / 2, fwhm / 2)
-        bins = section.find_bins(across - shift)
+        # Lowering the peak by the root of the widening makes it independent of the amplitude's fit.
+        spread = slope * (across - shift) - amplitude * profile / 2
+        amplitude *= np.sqrt(1 + widening)
+        widening = width_curve.fit(residual + widening * spread, template=spread, weights=weights)
+        widening = widening.clip(-_MAX_WIDENING, _MAX_WIDENING)
+        amplitude /= np.sqrt(1 + widening)
+        bins = section.find_bins((across - shift) / (1 + widening))
 
         light = amplitude * section.profile[bins] * ~is_sky
         variance = fit_noise_variance(excess - light, light, is_fitted)
 
     track_variance = amplitude_curve.estimate_variance() * profile**2
     section_variance = section.estimate_variance()[bins] * amplitude**2 * ~is_sky
+    # The amplitude takes up an error of the sky wherever the trail is fitted.
+    sky_variance = sky_curve.estimate_variance() * (is_fitted & (np.abs(across) < fwhm / 2))
     return TrailModel(
         sigma=sigma,
         light=light,
@@ -114,10 +132,26 @@ def fit_trail(values: np.ndarray, band: Band, half_width: float, fwhm: float) ->
         is_fitted=is_fitted,
         offset=across - shift,
         noise_variance=variance,
-        model_variance=scatter**2 * (track_variance + section_variance),
+        model_variance=scatter**2 * (track_variance + section_variance + sky_variance),
         # The cross-section has about three independent values across a star.
-        aperture_variance=_STAR_AREA * (track_variance + section_variance / 3),
+        aperture_variance=_STAR_AREA * (track_variance + section_variance[~is_sky].mean() / 3),
     )
+
+
+def round_off_tips(model: TrailModel, band: Band, length: float, fwhm: float) -> TrailModel:
+    """End a model at the frame's edge, where the pixels favour that over a trail that goes on.
+
+    The centre line is inside the frame from 0 to `length`, in pixels along the band.
+    """
+    light = model.light.copy()
+    for overshoot in (-band.along, band.along - length):
+        tip = np.flatnonzero(overshoot > 0)
+        missing = light[tip] * (1 - np.exp(-0.5 * (overshoot[tip] / (fwhm * gaussian_fwhm_to_sigma)) ** 2))
+        residual = model.residual[tip]
+        chi_squared_change = np.nansum(((residual + missing) ** 2 - residual**2) / model.noise_variance[tip])
+        if chi_squared_change < 0:
+            light[tip] -= missing
+    return model._replace(light=light, residual=model.residual + (model.light - light))
 
 
 def fit_noise_variance(residual: np.ndarray, light: np.ndarray, used: np.ndarray) -> np.ndarray:
@@ -160,9 +194,15 @@ def _guess_light(values: np.ndarray, across: np.ndarray, fwhm: float) -> np.ndar
     return nan_to_zero(_take_medians(values, bins))[bins]
 
 
-def _guess_sky(values: np.ndarray, along: np.ndarray, is_sky: np.ndarray) -> np.ndarray:
-    """The median beside each stretch of the track, so that a gradient doesn't pass for outliers."""
-    position = (along - along.min()) / _SKY_STRETCH
-    medians = _take_medians(values[is_sky], position[is_sky].astype(np.intp))
-    known = np.flatnonzero(~np.isnan(medians))
-    return np.interp(position, known + 0.5, medians[known]).astype(np.float32)
+def _guess_sky(values: np.ndarray, band: Band, is_sky: np.ndarray) -> np.ndarray:
+    """From the median on each side of each stretch, so that a gradient doesn't pass for outliers."""
+    position = (band.along - band.along.min()) / _SKY_STRETCH
+    stretches = position.astype(np.intp)
+    sides = []
+    for side in (is_sky & (band.across < 0), is_sky & (band.across > 0)):
+        if side.any():
+            medians = _take_medians(values[side], stretches[side])
+            known = np.flatnonzero(~np.isnan(medians))
+            sides.append(np.interp(position, known + 0.5, medians[known]))
+    fraction = (1 + band.across / np.abs(band.across[is_sky]).mean()) / 2
+    return (sides[0] + fraction * (sides[-1] - sides[0])).astype(np.float32)
