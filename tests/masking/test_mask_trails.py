@@ -125,3 +125,21 @@ def test_given_trails_are_applied_without_a_search(ccd):
     assert not mask_trails(ccd, trails=find_trails(ccd)[:0]).flags.any()
     with pytest.raises(ValueError, match="shape"):
         mask_trails(ccd[:100], trails=[drawn])
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, NDData])
+def test_a_trail_that_is_given_again_is_counted_once(frame, wrap):
+    first, second = (Trail([(x, -20), (x, 600)], 5, frame.shape) for x in (100, 200))
+    once = mask_trails(wrap(frame), trails=[first])
+    assert mask_trails(once, trails=[first]).meta["NTRAILS"] == 1
+    assert mask_trails(once, trails=[first, second]).meta["NTRAILS"] == 2
+
+
+def test_seeds_add_to_given_trails_and_nothing_else_does():
+    seeded, unwanted = [(30, 500), (400, 20)], [(450, 0), (500, 511)]
+    data = with_trails(LINE, seeded, unwanted)
+    masked = mask_trails(data, trails=[Trail(LINE, 12, data.shape)], seeds=[seeded, LINE])
+    assert covered(masked.mask, LINE) == 1
+    assert covered(masked.mask, seeded) > 0.98
+    assert covered(masked.mask, unwanted) < 0.1
+    assert masked.meta["NTRAILS"] == 2

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from trailmask.core import as_planes
-from trailmask.imaging import nan_to_zero, nanmedian, robust_std
+from trailmask.imaging import nan_to_zero, nanmedian
 from trailmask.masking._mosaic import find_sky_pattern
+from trailmask.masking._noise import NOISE_LAG, measure_noise, subtract_neighbours
 
 # Steps as (row, column). Rows and columns are among them, so that overscan and dark edges carry on.
 _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 _SAMPLES = 15  # pixels read beyond each end of a run; a star fills less than half of them
-_NOISE_LAG = 3  # pixels; debayering and resampling tie together the noise of nearer ones
 _RINGING = 4  # pixels beside a trail, in which JPEG and sharpening add to the noise
 _NOISE_CLIP = 3.5  # sigma; a larger difference between two samples is a star or an edge
 _ONE_SIDED_WEIGHT = 1e-9  # a run with sky at only one end counts where there is nothing else
@@ -64,7 +64,7 @@ def fill_with_sky(
 def _fill_hole(planes: np.ndarray, hole: np.ndarray, noise: np.random.Generator | None) -> None:
     rows, columns = np.divmod(np.flatnonzero(hole), hole.shape[1])
     directions = [_cut_into_runs(planes, hole, rows, columns, step) for step in _DIRECTIONS]
-    sigma = _measure_noise(directions)
+    sigma = _measure_plane_noise(directions)
     total = np.zeros((len(planes), len(rows)))
     weights = np.zeros((len(directions), len(rows)))
     for runs, weight in zip(directions, weights):
@@ -121,21 +121,12 @@ def _cut_into_runs(
     return _Runs(number, fraction, steps * np.hypot(*step), samples)
 
 
-def _subtract_neighbours(samples: np.ndarray) -> np.ndarray:
-    """Differences that have the noise of one pixel, and none of the sky."""
-    return (samples[..., _NOISE_LAG:] - samples[..., :-_NOISE_LAG]) / np.sqrt(2)
-
-
-def _measure_noise(directions: list[_Runs]) -> np.ndarray:
+def _measure_plane_noise(directions: list[_Runs]) -> np.ndarray:
     """The standard deviation of the sky in each plane, as (plane, 1). It is never zero."""
-    samples = np.concatenate([runs.samples[..., : _NOISE_LAG + 1] for runs in directions], axis=2)
-    sigma = []
-    for differences in _subtract_neighbours(samples):
-        # Most differences are zero in a clipped or coarsely rounded sky.
-        changes = np.abs(differences[np.abs(differences) > 0])
-        smallest_change = changes.min() if changes.size else 1.0
-        sigma.append(max(robust_std(differences), smallest_change))
-    return np.array(sigma)[:, None]
+    pairs = np.concatenate(
+        [runs.samples[..., _RINGING : _RINGING + NOISE_LAG + 1] for runs in directions], axis=2
+    )
+    return np.array([[measure_noise(differences) or 1.0] for differences in subtract_neighbours(pairs)])
 
 
 def _weigh_runs(first: np.ndarray, second: np.ndarray, length: np.ndarray, sigma: np.ndarray) -> np.ndarray:
@@ -151,7 +142,7 @@ def _draw_noise(
     samples: np.ndarray, numbers: np.ndarray, sigma: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
     """Noise for pixels of the numbered runs. All planes draw from one place, to keep their correlation."""
-    differences = _subtract_neighbours(samples[..., _RINGING:])
+    differences = subtract_neighbours(samples[..., _RINGING:])
     ends = generator.integers(2, size=len(numbers))
     places = generator.integers(differences.shape[-1], size=len(numbers))
     drawn = differences[:, ends, numbers, places]

@@ -17,8 +17,8 @@ _XTRANS = np.array(
         [0, 2, 1, 2, 0, 1],
     ]
 )
-_PERIOD = 6  # pixels; every pattern repeats within it
-_PATTERNS = [BAYER, *(np.roll(_XTRANS, shift, axis=(0, 1)) for shift in np.ndindex(_PERIOD, _PERIOD))]
+PERIOD = 6  # pixels; every pattern repeats within it
+_PATTERNS = [BAYER, *(np.roll(_XTRANS, shift, axis=(0, 1)) for shift in np.ndindex(PERIOD, PERIOD))]
 _MIN_CHI_SQUARED = 50.0  # of the differences between colours; noise gives about 3
 _MIN_CONTRAST = 0.25  # rms of those differences over the scatter within a colour; less can't be seen
 _SAMPLE_SIDE = 40  # tiles of one period, along each side of a frame
@@ -48,10 +48,10 @@ def match_pattern(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> 
         return NO_MOSAIC
     values = values.clip(*np.quantile(values, [0.02, 0.98])).astype(float)  # stars and hot pixels
     values -= values.mean()
-    phases = rows % _PERIOD * _PERIOD + columns % _PERIOD
-    sums = np.bincount(phases, values, minlength=_PERIOD**2)
-    counts = np.bincount(phases, minlength=_PERIOD**2)
-    phase_rows, phase_columns = np.divmod(np.arange(_PERIOD**2), _PERIOD)
+    phases = rows % PERIOD * PERIOD + columns % PERIOD
+    sums = np.bincount(phases, values, minlength=PERIOD**2)
+    counts = np.bincount(phases, minlength=PERIOD**2)
+    phase_rows, phase_columns = np.divmod(np.arange(PERIOD**2), PERIOD)
 
     def sum_explained_squares(pattern: np.ndarray) -> float:
         colours = colour_numbers(pattern, phase_rows, phase_columns)
@@ -67,13 +67,13 @@ def match_pattern(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> 
 
 def find_sky_pattern(values: np.ndarray) -> np.ndarray:
     """Return the pattern, as from `match_pattern`, that shows in the sky of a mono or colour frame."""
-    if values.ndim != 2 or min(values.shape) < _PERIOD:
+    if values.ndim != 2 or min(values.shape) < PERIOD:
         return NO_MOSAIC
     indices = []
     for size in values.shape:
-        count = size // _PERIOD
-        starts = np.arange(0, count, 1 + count // _SAMPLE_SIDE) * _PERIOD
-        indices.append(starts[:, None] + np.arange(_PERIOD))
+        count = size // PERIOD
+        starts = np.arange(0, count, 1 + count // _SAMPLE_SIDE) * PERIOD
+        indices.append(starts[:, None] + np.arange(PERIOD))
     rows, columns = np.broadcast_arrays(indices[0][:, None, :, None], indices[1][None, :, None, :])
     tiles = values[rows, columns].astype(float)
     finite = np.isfinite(tiles).all(axis=(2, 3))

@@ -10,6 +10,7 @@ _MIN_TIES = 3  # pixels at the very same highest value, which noise would not gi
 _RINGING = 0.03  # of the range from the sky to saturation; JPEG scatters saturated pixels so far down
 _TOP_WIDTH = 0.3  # FWHM from the centre line; a seeing profile has fallen by a fifth there
 _MAX_TOP_FALL = 0.05  # of the peak; a profile that has fallen less is flat
+_MIN_PLATEAU = 30  # pixels on the centre line, more than a saturated star has
 _VIGNETTING = 0.6  # a flat field leaves the saturation level above this fraction of the highest value
 
 
@@ -46,7 +47,7 @@ def find_saturated(values: np.ndarray, band: Band, fwhm: float, frame_maximum: f
     distance = np.abs(band.across) / fwhm
     centre = height[near_limit & (distance < _TOP_WIDTH / 3)]
     shoulders = height[near_limit & (np.abs(distance - _TOP_WIDTH) < _TOP_WIDTH / 3)]
-    is_plateau = len(shoulders) > len(centre) > 10 * _MIN_TIES
+    is_plateau = len(shoulders) > len(centre) > _MIN_PLATEAU
     if is_plateau and np.median(shoulders) > (1 - _MAX_TOP_FALL) * np.median(centre):
         saturated |= near_limit & (distance < _TOP_WIDTH)
     return saturated

@@ -30,6 +30,7 @@ class StraightMap:
     """
 
     def __init__(self, band: Band, fwhm: float) -> None:
+        self._fwhm = fwhm
         self.cell_size = float(np.clip(fwhm / 2, _MIN_CELL, _MAX_CELL))
         rows = ((band.along - band.along.min()) / self.cell_size).astype(np.intp)
         columns = ((band.across - band.across.min()) / self.cell_size).astype(np.intp)
@@ -38,6 +39,14 @@ class StraightMap:
         self.across = band.across.min() + (np.arange(self.shape[1]) + 0.5) * self.cell_size
         self._cells = rows * self.shape[1] + columns
 
+    def count_cells(self, fwhm_count: float) -> int:
+        """Return the number of cells in a length that is given in FWHM. A FWHM has at least two."""
+        return round(fwhm_count * max(self._fwhm / self.cell_size, 2))
+
+    def locate_boxes(self, rows: np.ndarray) -> np.ndarray:
+        """Return where the boxes in some rows of a map start and stop along the trail, as (row, 2)."""
+        return self.along[rows, None] + np.array([-1.5, 0.5]) * self.cell_size
+
     def sum_cells(self, values: np.ndarray) -> np.ndarray:
         """Return a map of the sum, in each cell, of a value per pixel."""
         sums = np.bincount(self._cells, values, minlength=self.shape[0] * self.shape[1])
@@ -45,7 +54,9 @@ class StraightMap:
 
     def sum_boxes(self, values: np.ndarray) -> np.ndarray:
         """As `sum_cells`, but over each cell and the three before it: a box about as large as a star."""
-        return cv2.boxFilter(self.sum_cells(values), -1, (2, 2), normalize=False, borderType=cv2.BORDER_CONSTANT)
+        return cv2.boxFilter(
+            self.sum_cells(values), -1, (2, 2), normalize=False, borderType=cv2.BORDER_CONSTANT
+        )
 
     def read_pixels(self, image: np.ndarray) -> np.ndarray:
         """Return the value of a map at each pixel."""

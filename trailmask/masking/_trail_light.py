@@ -30,7 +30,8 @@ class Scene(NamedTuple):
     pattern: np.ndarray  # the colour filter array that shows in the sky
     maxima: np.ndarray  # (plane,): the highest good value
     max_photon_variance: float  # as for `find_failed_stretches`
-    trail_count: np.ndarray  # (row, column): how many other trails still light each pixel
+    footprints: dict[Trail, tuple[np.ndarray, np.ndarray]]  # the rows and columns of each mask
+    trail_count: np.ndarray  # (row, column): how many trails still light each pixel
     unknown_trails: np.ndarray | None  # (row, column): masked earlier as trails whose tracks aren't known
 
 
@@ -67,7 +68,7 @@ def model_trail_light(trail: Trail, scene: Scene, pool: Executor) -> TrailLight 
     if not band.rows.size:
         return None
     values = scene.planes[:, band.rows, band.columns]
-    usable = np.isfinite(values) & ~scene.bad[:, band.rows, band.columns]
+    usable = np.isfinite(values) & ~scene.bad[: len(values), band.rows, band.columns]
     usable &= scene.trail_count[band.rows, band.columns] == 0
     failed = []
     if scene.unknown_trails is not None:
@@ -170,6 +171,5 @@ def _avoid_stretches(along: np.ndarray, failed: list[np.ndarray], fwhm: float) -
         start, stop = np.ceil(stretch + margin - origin).clip(min=0).astype(int)
         good[start:stop] = False
     if failed:
-        good = ndimage.minimum_filter1d(good, size=2 * int(_MIN_STRETCH * fwhm / 2) + 1, mode="constant")
-        good = ndimage.maximum_filter1d(good, size=2 * int(_MIN_STRETCH * fwhm / 2) + 1, mode="constant")
+        good = ndimage.binary_opening(good, structure=np.ones(int(_MIN_STRETCH * fwhm) + 1))
     return good[steps]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from astropy.stats import gaussian_fwhm_to_sigma
 
-from trailmask.imaging import Band, nan_to_zero, nanmedian, robust_std
+from trailmask.imaging import Band, MoffatProfile, nan_to_zero, nanmedian, robust_std
+from trailmask.masking._first_guess import guess_light, guess_sky, measure_sky_noise
 from trailmask.masking._splines import CrossSection, TrackNodes, TrackSmoother
 from trailmask.masking._straighten import ResidualMap
 
@@ -19,9 +19,9 @@ _OUTLIER_KERNEL = np.ones((5, 5), np.uint8)  # cells left out around an outlier,
 # The fraction of its light by which a trail may depart from the model in each iteration. Until the
 # amplitude has been fitted, the trail's own changes must not pass for stars.
 _TOLERANCES = (0.5, 0.1, 0.02, 0, 0)
-_SKY_STRETCH = 48.0  # pixels along the track in the first guess at the sky; several stars long
 _MAX_WIDENING = 0.4  # fraction by which seeing and optics change the width along a track
 _CORE_LEVEL = 0.3  # fraction of the peak above which a pixel measures the trail's own noise
+_MIN_SKY_VARIANCE = 1 / 12  # that of rounding, for a sky whose noise is taken to be its smallest step
 _STAR_AREA = 30  # pixels; a sum over a star adds up the model's error coherently over about so many
 
 
@@ -62,15 +62,17 @@ def fit_trail(values: np.ndarray, band: Band, half_width: float, fwhm: float) ->
     if min(np.count_nonzero(usable & is_sky), np.count_nonzero(usable & ~is_sky)) < _MIN_PIXELS:
         return None
     values = values - nanmedian(values[is_sky])
-    sigma = _measure_sky_noise(values, is_sky)
+    sigma = measure_sky_noise(values, is_sky)
     values = (values / sigma).astype(np.float32)
     across = band.across.astype(np.float32)
-    sky = _guess_sky(values, band, usable & is_sky)
-    light = _guess_light(values - sky, across, fwhm) * ~is_sky
+    sky = guess_sky(values, band, usable & is_sky)
+    light = guess_light(values - sky, across, fwhm) * ~is_sky
     values = nan_to_zero(values)
 
     nodes = TrackNodes(band.along)
-    sky_curve, tilt_curve, amplitude_curve, shift_curve, width_curve = (TrackSmoother(nodes) for _ in range(5))
+    sky_curve, tilt_curve, amplitude_curve, shift_curve, width_curve = (
+        TrackSmoother(nodes) for _ in range(5)
+    )
     section = CrossSection(half_width, fwhm)
     straight = ResidualMap(band, usable, half_width, fwhm)
     bins = section.find_bins(across)
@@ -83,15 +85,8 @@ def fit_trail(values: np.ndarray, band: Band, half_width: float, fwhm: float) ->
         noise = np.sqrt(variance)
         significance = straight.measure_significance((values - sky - light) / noise)
         scatter = straight.measure_scatter(significance)
-        threshold = _OUTLIER_SNR * scatter
-        if tolerance:
-            # A trail that shifts changes the pixels on its flanks by a fraction of the light beside them.
-            light_nearby = cv2.dilate(straight.measure_significance(light / noise), _NEIGHBOURS)
-            outliers = significance > threshold + tolerance * light_nearby
-        else:
-            outliers = np.abs(significance) > threshold
-        outliers = cv2.dilate(outliers.view(np.uint8), _OUTLIER_KERNEL).view(bool)
-        is_fitted = usable & ~straight.read_pixels(outliers)
+        allowed = tolerance * light / (noise * scatter)
+        is_fitted = usable & ~_find_outliers(straight, significance / scatter, tolerance=allowed)
         if np.count_nonzero(is_fitted & ~is_sky) < _MIN_PIXELS / 2:
             return None
         weights = is_fitted / variance
@@ -138,6 +133,18 @@ def fit_trail(values: np.ndarray, band: Band, half_width: float, fwhm: float) ->
     )
 
 
+def _find_outliers(straight: ResidualMap, significance: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
+    """The pixels on or beside a star or a hole, from a map of S/N and each pixel's tolerance in sigma."""
+    if tolerance.any():
+        # A trail that shifts changes the pixels on its flanks by a fraction of the light beside them.
+        allowed = cv2.dilate(straight.measure_significance(tolerance), _NEIGHBOURS)
+        # Holes are kept for now: they draw the model down where the trail is fainter than was guessed.
+        outliers = significance > _OUTLIER_SNR + allowed
+    else:
+        outliers = np.abs(significance) > _OUTLIER_SNR
+    return straight.read_pixels(cv2.dilate(outliers.view(np.uint8), _OUTLIER_KERNEL)) > 0
+
+
 def round_off_tips(model: TrailModel, band: Band, length: float, fwhm: float) -> TrailModel:
     """End a model at the frame's edge, where the pixels favour that over a trail that goes on.
 
@@ -146,7 +153,7 @@ def round_off_tips(model: TrailModel, band: Band, length: float, fwhm: float) ->
     light = model.light.copy()
     for overshoot in (-band.along, band.along - length):
         tip = np.flatnonzero(overshoot > 0)
-        missing = light[tip] * (1 - np.exp(-0.5 * (overshoot[tip] / (fwhm * gaussian_fwhm_to_sigma)) ** 2))
+        missing = light[tip] * (1 - MoffatProfile(fwhm)(overshoot[tip]))
         residual = model.residual[tip]
         chi_squared_change = np.nansum(((residual + missing) ** 2 - residual**2) / model.noise_variance[tip])
         if chi_squared_change < 0:
@@ -160,49 +167,9 @@ def fit_noise_variance(residual: np.ndarray, light: np.ndarray, used: np.ndarray
     The arguments have a value per pixel, and the first two are in units of the sky's noise.
     """
     is_core = used & (light > _CORE_LEVEL * np.quantile(light, 0.99)) & (light > 0)
-    # A smooth sky is still known no better than the steps in which it is recorded.
-    sky_variance = max(robust_std(residual[used & ~is_core]) ** 2, 0.1)
+    sky_variance = max(robust_std(residual[used & ~is_core]) ** 2, _MIN_SKY_VARIANCE)
     # Three standard errors of the estimate are not yet evidence of photon noise.
     margin = 3 / np.sqrt(np.count_nonzero(is_core) + 1)
     excess = robust_std(residual[is_core]) ** 2 - sky_variance * (1 + margin)
     gain = float(excess / light[is_core].mean()) if excess > 0 else 0.0
     return sky_variance + gain * light.clip(min=0)
-
-
-def _measure_sky_noise(values: np.ndarray, is_sky: np.ndarray) -> float:
-    """From differences between nearby pixels, which a sloping sky doesn't raise. It is never zero."""
-    sky = values[is_sky].astype(float)
-    differences = sky[3:] - sky[:-3]
-    changes = np.abs(differences[np.abs(differences) > 0])
-    # Most differences are zero in a clipped or coarsely rounded sky, whose noise is then its step.
-    step = changes.min() if changes.size else 0.0
-    round_off = 1e-4 * float(np.nanmax(np.abs(values)))
-    return max(robust_std(differences) / np.sqrt(2), step, round_off, np.finfo(float).tiny)
-
-
-def _take_medians(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The median of each numbered group, or NaN. `scipy.ndimage.median` is several times slower."""
-    ordered = values[np.argsort(groups.astype(np.uint16), kind="stable")]
-    parts = np.split(ordered, np.cumsum(np.bincount(groups))[:-1])
-    return np.array([nanmedian(part) if len(part) else np.nan for part in parts], np.float32)
-
-
-def _guess_light(values: np.ndarray, across: np.ndarray, fwhm: float) -> np.ndarray:
-    """The median at each distance from the centre line, which stars don't move."""
-    bin_width = min(fwhm / 4, 1)
-    bins = np.rint((across - across.min()) / bin_width).astype(np.intp)
-    return nan_to_zero(_take_medians(values, bins))[bins]
-
-
-def _guess_sky(values: np.ndarray, band: Band, is_sky: np.ndarray) -> np.ndarray:
-    """From the median on each side of each stretch, so that a gradient doesn't pass for outliers."""
-    position = (band.along - band.along.min()) / _SKY_STRETCH
-    stretches = position.astype(np.intp)
-    sides = []
-    for side in (is_sky & (band.across < 0), is_sky & (band.across > 0)):
-        if side.any():
-            medians = _take_medians(values[side], stretches[side])
-            known = np.flatnonzero(~np.isnan(medians))
-            sides.append(np.interp(position, known + 0.5, medians[known]))
-    fraction = (1 + band.across / np.abs(band.across[is_sky]).mean()) / 2
-    return (sides[0] + fraction * (sides[-1] - sides[0])).astype(np.float32)
