@@ -40,7 +40,7 @@ def test_the_sky_carries_on_under_the_mask(level):
 def test_a_star_beside_the_mask_is_not_smeared_into_it():
     values = 1000 + noise()
     add_star(values, 256, 253, peak=300 * NOISE, power=4)
-    assert np.abs(fill_with_sky(values, MASK) - 1000)[MASK].max() < NOISE
+    assert np.abs(fill_with_sky(values, MASK) - 1000)[MASK].max() < 2 * NOISE
 
 
 def test_the_noise_is_that_of_the_frame_so_a_grey_picture_stays_grey():

@@ -68,7 +68,8 @@ def _fill_hole(planes: np.ndarray, hole: np.ndarray, noise: np.random.Generator 
     total = np.zeros((len(planes), len(rows)))
     weights = np.zeros((len(directions), len(rows)))
     for runs, weight in zip(directions, weights):
-        first, second = nanmedian(runs.samples).swapaxes(0, 1)
+        levels = nanmedian(runs.samples)
+        first, second = levels[:, 0], levels[:, 1]
         weight[:] = _weigh_runs(first, second, runs.length, sigma)[runs.number]
         start = nan_to_zero(np.where(np.isnan(first), second, first))
         rise = nan_to_zero(second - first)

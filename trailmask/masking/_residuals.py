@@ -17,9 +17,7 @@ _MIN_SNR = 5.0  # of a star-sized box; a long trail in three colours has some 50
 _MIN_RESIDUAL = 1.0  # sigma per pixel
 _MIN_FWHM = 2.0  # pixels; the shape of anything narrower is that of the pixels
 _ISOPHOTE_SNR = 3.0  # of a star-sized box, at the outline of a source
-_MAX_ROUGHNESS = (
-    10.0  # excess chi-squared of a box over the root of its area; noise gives 1.1, with a long tail
-)
+_MAX_ROUGHNESS = 10.0  # a box's excess chi-squared over the root of its area; noise scatters by 1.1
 _MAX_MODEL_ERROR = 1.0  # sigma per pixel, as a standard error
 _MAX_GAP = 20  # FWHM; however steady a trail is elsewhere, it may change in a longer one
 _RIDGE_LENGTH = 9.0  # FWHM; a star is not so long while it is still narrow

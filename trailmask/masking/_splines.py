@@ -48,7 +48,7 @@ class CrossSection:
         return bins.clip(0, _TABLE_SIZE + 1).astype(np.intp)
 
     def fit(self, bins: np.ndarray, values: np.ndarray, amplitude: np.ndarray, weights: np.ndarray) -> None:
-        """Fit ``values = amplitude * profile[bins]``. Each has a value per pixel; weights are 1 / variance."""
+        """Fit ``values = amplitude * profile[bins]``. Each has a value per pixel; weights are 1 / σ²."""
         weighted = weights * amplitude
         bin_weights = np.bincount(bins, weighted * amplitude, minlength=len(self._basis))
         bin_sums = np.bincount(bins, weighted * values, minlength=len(self._basis))

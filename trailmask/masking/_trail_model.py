@@ -14,6 +14,7 @@ from trailmask.masking._straighten import ResidualMap
 
 _MIN_PIXELS = 60  # on the trail, and as many beside it; a few for each parameter of the cross-section
 _OUTLIER_SNR = 3.4  # of a star-sized box; noise alone then costs the fit about 1% of its pixels
+_DEEP_HOLE_SNR = 40.0  # of a box; overscan or foreground, which would drag the whole sky down
 _NEIGHBOURS = np.ones((1, 3), np.uint8)  # cells across the track
 _OUTLIER_KERNEL = np.ones((5, 5), np.uint8)  # cells left out around an outlier, to cover a star's wings
 # The fraction of its light by which a trail may depart from the model in each iteration. Until the
@@ -85,8 +86,8 @@ def fit_trail(values: np.ndarray, band: Band, half_width: float, fwhm: float) ->
         noise = np.sqrt(variance)
         significance = straight.measure_significance((values - sky - light) / noise)
         scatter = straight.measure_scatter(significance)
-        allowed = tolerance * light / (noise * scatter)
-        is_fitted = usable & ~_find_outliers(straight, significance / scatter, tolerance=allowed)
+        outliers = _find_outliers(straight, significance / scatter, light / (noise * scatter), tolerance)
+        is_fitted = usable & ~outliers
         if np.count_nonzero(is_fitted & ~is_sky) < _MIN_PIXELS / 2:
             return None
         weights = is_fitted / variance
@@ -133,13 +134,16 @@ def fit_trail(values: np.ndarray, band: Band, half_width: float, fwhm: float) ->
     )
 
 
-def _find_outliers(straight: ResidualMap, significance: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
-    """The pixels on or beside a star or a hole, from a map of S/N and each pixel's tolerance in sigma."""
-    if tolerance.any():
+def _find_outliers(
+    straight: ResidualMap, significance: np.ndarray, light: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """The pixels on or beside a star or a hole, from a map of S/N and each pixel's light in sigma."""
+    if tolerance:
         # A trail that shifts changes the pixels on its flanks by a fraction of the light beside them.
-        allowed = cv2.dilate(straight.measure_significance(tolerance), _NEIGHBOURS)
-        # Holes are kept for now: they draw the model down where the trail is fainter than was guessed.
-        outliers = significance > _OUTLIER_SNR + allowed
+        light_nearby = cv2.dilate(straight.measure_significance(light), _NEIGHBOURS)
+        outliers = significance > _OUTLIER_SNR + tolerance * light_nearby
+        # Shallow holes are kept for now: they draw the model down where the first guess was too bright.
+        outliers |= significance < -_DEEP_HOLE_SNR - light_nearby
     else:
         outliers = np.abs(significance) > _OUTLIER_SNR
     return straight.read_pixels(cv2.dilate(outliers.view(np.uint8), _OUTLIER_KERNEL)) > 0
