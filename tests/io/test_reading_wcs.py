@@ -45,3 +45,11 @@ def test_the_wcs_crosses_between_processes_without_a_warning(tmp_path):
     ccd = trailmask.read(tmp_path / "a.fits")
     np.testing.assert_allclose(pickle.loads(pickle.dumps(ccd.wcs)).pixel_to_world_values(49, 39), [10, 20])
     assert ccd.meta["OBSGEO-X"] == site["OBSGEO-X"]
+
+
+@pytest.mark.parametrize("solved", ["TAN"], indirect=True)
+def test_a_colour_frame_can_be_sliced_from_its_end(solved):
+    ccd, truth = solved
+    position = ccd[:, -10:, -20:].wcs.celestial.pixel_to_world_values(19, 9)
+    corner = truth.pixel_to_world_values(ccd.shape[2] - 1, ccd.shape[1] - 1)
+    np.testing.assert_allclose(position, corner, atol=1e-9, rtol=0)

@@ -6,6 +6,7 @@ Each function takes a `~astropy.io.fits.Header` or a dict, and gives None or "" 
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 import numpy as np
 from astropy import units as u
@@ -63,9 +64,11 @@ _MAX_OVERSCAN_FRACTION = 0.3  # a section that leaves out more of the frame is o
 
 def get_unit(header: HeaderLike) -> u.UnitBase:
     """Find the unit in ``BUNIT``, in any usual spelling, or else give adu."""
-    text = get_text(header, "BUNIT")
-    if not text:
-        return u.adu
+    return _parse_unit(get_text(header, "BUNIT") or "adu")
+
+
+@lru_cache  # astropy searches all its units for a suggestion each time that a spelling fails
+def _parse_unit(text: str) -> u.UnitBase:
     words = [word.strip() for word in text.lower().split("/")]
     for pattern, name in _UNIT_WORDS.items():
         words = [name if re.fullmatch(pattern, word) else word for word in words]

@@ -158,6 +158,8 @@ def read_image(
         data = _read_pixels(hdus[index], index)
         header = full_header(hdus, index)
         wcs = take_wcs(header, hdus, ndim=data.ndim)
+        if wcs is not None:  # a slice counted from the end needs the shape
+            wcs.array_shape = data.shape[-wcs.naxis :]
         bad_pixels = find_bad_pixels(hdus, index, header, mask)
         flags = _find_plane(hdus, "FLAGS", index)
         return FlaggedCCDData(

@@ -69,7 +69,9 @@ def add_colour_axis(wcs: WCS) -> WCS:
         return wcs
     if cards["CTYPE1"].endswith(_DISTORTED_PROJECTIONS):
         return wcs
-    return wcs.sub([1, 2, 0])
+    cube = wcs.sub([1, 2, 0])
+    cube.pixel_shape = None  # sub leaves a shape of two axes, with which a slice fails
+    return cube
 
 
 def remove_wcs(header: fits.Header) -> None:
