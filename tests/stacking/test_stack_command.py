@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
+from astropy.wcs import WCS
 
 import trailmask
 from helpers import NOISE
@@ -224,3 +225,23 @@ def test_model_reaches_every_search(tmp_path, two_lights):
         stack(tmp_path, "--model", model, "--provider", "cpu", "--threads", 1)
     assert len(find.call_args_list) >= 6
     assert {call.args[0] for call in find.call_args_list} == {TrailFinder(model, "cpu", 1)}
+
+
+@pytest.mark.filterwarnings("ignore::astropy.wcs.FITSFixedWarning")
+@pytest.mark.parametrize("projection", ["TPV", "TAN"])
+@pytest.mark.parametrize("colour", ["bayer", "planes"])
+def test_colour_stack_keeps_a_distortion_given_as_pv_cards(tmp_path, projection, colour):
+    cards = {"CTYPE1": f"RA---{projection}", "CTYPE2": f"DEC--{projection}", "CRVAL1": 150.0, "CRVAL2": 2.0}
+    cards |= {"CRPIX1": 230.0, "CRPIX2": 200.0, "CD1_1": -1e-3, "CD2_2": 1e-3}
+    cards |= {"PV1_1": 1.0, "PV2_1": 1.0, "PV1_7": 0.2, "PV2_7": 0.2}
+    corner = WCS(fits.Header(cards)).pixel_to_world(10, 10)
+    for number in range(2):
+        if colour == "bayer":
+            write(
+                tmp_path / "lights", f"{number}.fits", star_light() + 1000, number, BAYERPAT="RGGB", **cards
+            )
+        else:
+            write(tmp_path / "lights", f"{number}.fits", np.array([star_light() + 1000] * 3), number, **cards)
+    assert stack(tmp_path).shape == (3, *SHAPE)
+    written = WCS(fits.getheader(tmp_path / "stack.fits"), naxis=2)
+    assert written.pixel_to_world(10, 10).separation(corner).arcsec < 0.001

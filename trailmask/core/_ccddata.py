@@ -107,7 +107,13 @@ class FlaggedCCDData(CCDData):
         **options: Any,
     ) -> fits.HDUList:
         """As `astropy.nddata.CCDData.to_hdu`, but the flags go to ``FLAGS`` by default."""
-        hdus = super().to_hdu(hdu_mask, hdu_uncertainty, hdu_flags or "FLAGS", *args, **options)
+        hdu_flags = hdu_flags or "FLAGS"
+        if isinstance(self.flags, np.ndarray):
+            # astropy itself writes flags only from version 8.
+            hdus = super().to_hdu(hdu_mask, hdu_uncertainty, None, *args, **options)
+            hdus.append(fits.ImageHDU(self.flags, name=hdu_flags))
+        else:
+            hdus = super().to_hdu(hdu_mask, hdu_uncertainty, hdu_flags, *args, **options)
         for stale in ("CHECKSUM", "DATASUM"):
             hdus[0].header.remove(stale, ignore_missing=True)
         header = fits.Header({"TRAILFMT": FORMAT_VERSION})

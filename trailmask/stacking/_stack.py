@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from astropy.wcs import WCS
 
 from trailmask.core import FlaggedCCDData
-from trailmask.io import BAYER_CARDS, STACK_CARD
+from trailmask.io import BAYER_CARDS, STACK_CARD, add_colour_axis
 from trailmask.series import MIN_FRAMES, Aligner, Reference, Spool, exposure_scales
 from trailmask.stacking._clip import SigmaClip
 from trailmask.stacking._reduce import CombineOptions, reduce_frames
@@ -36,8 +35,8 @@ def stack_files(
             reduced = reduce_frames(layers, recipe, pool)
 
     is_grey, first, wcs = len(reduced.data) == 1, reference.ccd, reference.stars.wcs
-    if not is_grey and wcs is not None and not _has_distortion(wcs):
-        wcs = wcs.sub([1, 2, 0])
+    if not is_grey and wcs is not None:
+        wcs = add_colour_axis(wcs)
     rejected = tabulate_rejections(layers, [Origin(frame.source) for frame in frames], reduced)
     shape = reduced.data.shape[is_grey:]
     stack = make_stack(reduced, rejected, shape=shape, unit=first.unit, meta=first.meta, wcs=wcs)
@@ -47,8 +46,3 @@ def stack_files(
     if frames[0].exposure:
         stack.meta["EXPTIME"] = frames[0].exposure * (float((1 / scales).sum()) if method == "sum" else 1)
     return stack
-
-
-def _has_distortion(wcs: WCS) -> bool:
-    """Whether a WCS can't take a third axis. `WCS.has_distortion` misses TPV, which wcslib applies itself."""
-    return wcs.has_distortion or wcs.to_header()["CTYPE1"].endswith("TPV")
