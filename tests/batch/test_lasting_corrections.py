@@ -13,6 +13,7 @@ import trailmask
 from helpers import DATA, covered, with_trails
 from trailmask.batch import _origin
 from trailmask.cli import main
+from trailmask.simulate import make_frame
 
 SHAPE = (192, 192)
 FOUND = [(0, 30), (191, 70)]
@@ -101,6 +102,17 @@ def test_it_reaches_the_other_outputs_the_exports_and_the_report(capsys):
     record = json.loads(capsys.readouterr().out)
     assert (record["status"], record["correction"], record["trails"][0]["x0"]) == ("kept", "replace", 30)
     assert "corrected" in Path("masked/report.html").read_text("utf-8")
+
+
+def test_it_reaches_a_stack_of_the_frames_from_their_copies():
+    Path("night").mkdir()
+    for seed, name in enumerate("abc"):
+        make_frame((256, 256), trails=0, seed=seed).write(f"night/{name}.fits")
+    correct()
+    assert main(["stack", "night", "--no-clip", "--threads", "1"]) == 0
+    frame_count = trailmask.read("stack.fits").frame_count
+    assert covered(frame_count == 2, DRAWN) == 1
+    assert np.median(frame_count) == 3
 
 
 def test_deleting_every_trail_lasts():

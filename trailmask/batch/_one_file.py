@@ -12,7 +12,7 @@ from trailmask.batch._earlier import EarlierMasks
 from trailmask.batch._job import FileJob
 from trailmask.batch._options import FileResult, Options
 from trailmask.io import is_mask_file, is_other_format
-from trailmask.utils import collect_warnings, describe_error
+from trailmask.utils import check_replaceable, clear_leftovers, collect_warnings, describe_error
 
 _CALIBRATION_FOLDERS = {"bias", "biases", "dark", "darks", "flat", "flats", "darkflats", "flatdarks"}
 
@@ -88,6 +88,8 @@ def _renew(path: Path, job: FileJob) -> None:
     )
     source = job.source if is_mask_file(path) else path
     try:
+        check_replaceable(path)
+        clear_leftovers([path])
         _run_job(FileJob(source, path, options, corrections=dict(job.corrections)))
     except (OSError, ValueError) as error:
         warnings.warn(f"{path} keeps its earlier masks: {describe_error(error)}.", stacklevel=1)

@@ -14,7 +14,8 @@ from astropy.io import fits
 
 from trailmask.core import FORMAT_VERSION
 from trailmask.io._digests import FrameDigests, digest_user_planes, matches_sample, sample_quantised_pixels
-from trailmask.io._fits_file import FitsFile, decoding, open_fits
+from trailmask.io._errors import decoding
+from trailmask.io._fits_file import FitsFile, open_fits
 from trailmask.io._mask_merge import PLANES_CARD, merge_masks
 from trailmask.io._mask_places import DEFAULT_FOLDER, decode_source, encode_source, list_mask_places
 from trailmask.io._names import is_mask_file, is_other_format, strip_mask_suffix
