@@ -107,7 +107,7 @@ def test_it_reaches_the_other_outputs_the_exports_and_the_report(capsys):
 def test_it_reaches_a_stack_of_the_frames_from_their_copies():
     Path("night").mkdir()
     for seed, name in enumerate("abc"):
-        make_frame((256, 256), trails=0, seed=seed).write(f"night/{name}.fits")
+        make_frame((512, 512), trails=0, seed=seed, field=0).write(f"night/{name}.fits")
     correct()
     assert main(["stack", "night", "--no-clip", "--threads", "1"]) == 0
     frame_count = trailmask.read("stack.fits").frame_count

@@ -59,6 +59,11 @@ class Correction:
         """Whether it changes what is masked."""
         return self.mode in ("replace", "seed")
 
+    @property
+    def lines(self) -> list[np.ndarray]:
+        """The centre lines of its trails or seeds."""
+        return [trail.points for trail in self.trails] + self.seeds
+
     @cached_property
     def digest(self) -> str:
         """Identifies its effect: a withdrawn correction has the same digest as none."""
@@ -121,7 +126,7 @@ class ImageHistory:
             new = Correction("replace", now, trails=tuple(drawn))
         else:
             new = Correction("seed", now, seeds=[trail.points.round(decimals=2) for trail in drawn])
-        return stored if new.digest == stored.digest else new
+        return stored if new.digest == stored.digest or self._is_mirror_image(new, stored) else new
 
     def make_cards(self, correction: Correction) -> fits.Header:
         """Return the cards by which the image's TRAILS extension passes its history on to later runs."""
@@ -176,8 +181,26 @@ class ImageHistory:
                 lines += [trail.points for trail in read_regions(file.path, self.read_image())]
             except (ValueError, ModuleNotFoundError):  # then it never was a correction
                 continue
+        lines += self._mirror(lines)
         seeded = [trail for trail in masks.trails if _lies_along(trail.points, lines, _MAX_SEED_OFFSET)]
         return [trail.points.round(decimals=2) for trail in seeded]
+
+    def _mirror(self, lines: list[np.ndarray]) -> list[np.ndarray]:
+        """The lines as format 1 read them: in a picture it counted y from the top, and not as DS9 does."""
+        if self.frame.stored is not None:
+            return []
+        last_row = self.frame.hdus[self.index].shape[-2] - 1
+        return [np.column_stack([line[:, 0], last_row - line[:, 1]]) for line in lines]
+
+    def _is_mirror_image(self, new: Correction, stored: Correction) -> bool:
+        """Whether a region file is the one that format 1 applied, and has only come to be read flipped."""
+        max_offset = _MAX_SEED_OFFSET if new.mode == "seed" else _MAX_EXPORT_OFFSET
+
+        def are_stored(lines: list[np.ndarray]) -> bool:
+            is_each_stored = all(_lies_along(line, stored.lines, max_offset) for line in lines)
+            return len(lines) == len(stored.lines) and is_each_stored
+
+        return new.mode == stored.mode and are_stored(self._mirror(new.lines)) and not are_stored(new.lines)
 
     def _choose_region_file(self, stored: Correction, options: Options) -> Path | None:
         """The one that the user saved last."""
