@@ -19,7 +19,8 @@ def run(library, paths, options):
     frames = [trailmask.read(path) for path in paths]
     for frame in frames:
         frame.flags = None
-    combine, before = {"ccdproc": ccdproc, "trailmask": trailmask}[library].combine, peak_megabytes()
+    combine = {"ccdproc": ccdproc.combine, "trailmask": trailmask.combine}[library]
+    before = peak_megabytes()
     time = min(seconds(lambda: combine(frames, **options)) for _ in range(2))
     return time, peak_megabytes(), peak_megabytes() - before
 
