@@ -110,10 +110,7 @@ class FrameFile:
 
     def with_masks(self, masks: MaskSource, indices: list[int]) -> FrameFile:
         """Return this frame with the masks of some images taken from another file."""
-        hdus = self.hdus
-        for index in indices:
-            hdus = merge_masks(hdus, masks.hdus, index)
-        return replace(self, hdus=hdus)
+        return replace(self, hdus=merge_masks(self.hdus, masks.hdus, indices))
 
     def digest_user_planes(self, index: int) -> str:
         """Return the digest of the user's own bad pixels in one image."""
@@ -172,17 +169,20 @@ def open_frame(path: Path, mask_files: list[Path] | None = None) -> Iterator[Fra
             sources.append(stack.enter_context(frame.open_masks(path)))
             sources.sort(key=lambda masks: (not is_mask_file(masks.path), masks.path != path))
 
-        merged = frame
-        for index in sorted({index for masks in sources for index in masks.tables}):
-            with decoding():
-                chosen = _choose_source(frame, sources, index)
-                if chosen is not None and chosen.path != path:
-                    merged = merged.with_masks(chosen, [index])
-            if chosen is None and is_named:
-                raise ValueError(f"its frame {path} has changed since it was masked")
-            if chosen is None or chosen.path == path:
+        images = sorted({index for masks in sources for index in masks.tables})
+        with decoding():
+            chosen = {index: _choose_source(frame, sources, index) for index in images}
+        if is_named and any(masks is None for masks in chosen.values()):
+            raise ValueError(f"its frame {path} has changed since it was masked")
+        for index, masks in chosen.items():
+            if masks is None or masks.path == path:
                 _warn_of_stale_masks(frame, sources, index)
-        yield merged
+        for masks in sources:
+            indices = [index for index in images if chosen[index] is masks]
+            if indices and masks.path != path:
+                with decoding():
+                    frame = frame.with_masks(masks, indices)
+        yield frame
 
 
 def _open_alone(path: Path, stack: ExitStack) -> FrameFile:
