@@ -209,6 +209,15 @@ def test_a_correction_of_format_1_lasts(outputs):
     assert list_old_masked() == [OLD_DRAWN]
 
 
+def test_a_withdrawal_outlasts_a_later_edit_of_a_file_of_format_1():
+    shutil.copytree(DATA / "format_1_night" / "replaced_copy", "night")
+    assert mask("night --masks-only --corrections withdraw") == 0
+    fits.setval("night/a.fits", "OBJECT", value="M31")
+    assert list_old_masked() == [OLD_FOUND, OLD_OTHER]
+    assert mask("night") == 0
+    assert list_old_masked("masked/a.fits") == [OLD_FOUND, OLD_OTHER]
+
+
 def test_seeds_of_format_1_last():
     copy_old_night("searched")
     Path("night/a.reg").write_text("image\nline(1,28,128,40)\n")

@@ -162,7 +162,7 @@ class ImageHistory:
 
     def _recall_correction(self) -> Correction:
         matching = [masks for masks in self.earlier if masks.matches]
-        latest = max(matching, key=lambda masks: masks.date, default=None)
+        latest = max(matching, key=lambda masks: masks.recency, default=None)
         if latest is not None and latest.correction:
             return Correction.from_masks(latest)
         for masks in matching:

@@ -33,6 +33,8 @@ class EarlierMasks:
         Their TRAILS extension, in memory.
     correction, date : str
         The mode of the user's last correction and when it was made, or empty strings.
+    recency : tuple
+        Sorts corrections from the oldest to the latest.
     bit, dq_bit : int or None
         The options that they were written with.
     """
@@ -43,6 +45,7 @@ class EarlierMasks:
     table: fits.BinTableHDU
     correction: str
     date: str
+    recency: tuple[bool, str]
     bit: int | None
     dq_bit: int | None
 
@@ -76,7 +79,7 @@ class EarlierMasks:
 def read_earlier_masks(frame: FrameFile, output: Path, default_folder: Path) -> list[EarlierMasks]:
     """Read the masks in `output`, in the frame, and in every other file that bears the frame's name.
 
-    All those files are closed again. One that can't be read holds nothing.
+    All those files are closed again. A damaged one holds nothing.
     """
     places = [output, frame.path, *frame.list_mask_places(output.parent, default_folder)]
     unique: dict = {}
@@ -86,9 +89,11 @@ def read_earlier_masks(frame: FrameFile, output: Path, default_folder: Path) -> 
     for path in unique.values():
         try:
             earlier += _read_file(frame, path)
-        except (OSError, ValueError) as error:
-            # A later trailmask's file may hold a correction that we can't see.
-            if "upgrade trailmask" in str(error):
+        except OSError:
+            if path == output:  # it may hold a correction, so it must not be replaced unseen
+                raise
+        except ValueError as error:
+            if isinstance(error, MemoryError) or "upgrade trailmask" in str(error):  # likewise
                 raise ValueError(f"{path}: {error}") from error
     return earlier
 
@@ -109,6 +114,7 @@ def _read_file(frame: FrameFile, path: Path) -> list[EarlierMasks]:
                     table=table,
                     correction=correction.mode,
                     date=correction.date,
+                    recency=correction.recency,
                     bit=options.get(BIT_CARD),
                     dq_bit=options.get("TRAILDQ"),
                 )

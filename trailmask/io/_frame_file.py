@@ -29,10 +29,16 @@ _DATE_CARD = "CORRDATE"
 
 
 class CorrectionCards(NamedTuple):
-    """How and when a user last corrected an image. Both are empty if nobody has."""
+    """How and when a user last corrected an image. The texts are empty if nobody has."""
 
     mode: str  # "replace", "seed" or "withdraw"
     date: str  # ISO 8601 in UTC, so that dates sort as text
+    is_recorded: bool  # if not, the date is only the file's own, which copying or editing it changes
+
+    @property
+    def recency(self) -> tuple[bool, str]:
+        """Sorts corrections from the oldest to the latest."""
+        return self.is_recorded, self.date
 
 
 @dataclass
@@ -49,8 +55,9 @@ class MaskSource:
         # Format 1 had no such cards, but only drawn trails were stored without a detection limit.
         if header["TRAILFMT"] == 1 and "TRAILLIM" not in header:
             modified = datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
-            return CorrectionCards("replace", modified.isoformat(timespec="microseconds"))
-        return CorrectionCards(str(header.get(_CORRECTION_CARD, "")), str(header.get(_DATE_CARD, "")))
+            return CorrectionCards("replace", modified.isoformat(timespec="microseconds"), is_recorded=False)
+        mode = str(header.get(_CORRECTION_CARD, ""))
+        return CorrectionCards(mode, str(header.get(_DATE_CARD, "")), is_recorded=bool(mode))
 
 
 @dataclass
@@ -228,7 +235,7 @@ def _choose_source(frame: FrameFile, sources: list[MaskSource], index: int) -> M
     corrected = [masks for masks in sources if masks.get_correction(index).mode]
     corrected = [masks for masks in corrected if frame.matches(masks, index)]
     if any(masks.get_correction(index).mode != "withdraw" for masks in corrected):
-        return max(corrected, key=lambda masks: masks.get_correction(index).date)
+        return max(corrected, key=lambda masks: masks.get_correction(index).recency)
     for masks in sources:
         if (is_mask_file(masks.path) or masks.path == frame.path) and frame.matches(masks, index):
             return masks

@@ -29,7 +29,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def describe_error(error: BaseException) -> str:
     """Return an error's message, which is never empty."""
-    if is_out_of_memory(error):
+    # A reader's ValueError already says so, and names the frame.
+    if is_out_of_memory(error) and not isinstance(error, ValueError):
         return "out of memory; close other programs, or work on fewer frames at once with --threads 1"
     return str(error) or type(error).__name__
 
