@@ -53,3 +53,11 @@ def test_a_colour_frame_can_be_sliced_from_its_end(solved):
     position = ccd[:, -10:, -20:].wcs.celestial.pixel_to_world_values(19, 9)
     corner = truth.pixel_to_world_values(ccd.shape[2] - 1, ccd.shape[1] - 1)
     np.testing.assert_allclose(position, corner, atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("item", [np.s_[:, 10:, 20:], np.s_[..., 10:400, 20:], np.s_[1, 10:, 20:]])
+def test_a_slice_of_a_colour_frame_keeps_its_place_on_the_sky(solved, item):
+    ccd, truth = solved
+    wcs = trailmask.mask_trails(ccd, trails=[])[item].wcs
+    position = wcs.pixel_to_world_values(*(280, 190, 0)[: wcs.pixel_n_dim])
+    np.testing.assert_allclose(position[:2], truth.pixel_to_world_values(300, 200), atol=1e-9, rtol=0)

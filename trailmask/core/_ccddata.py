@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from astropy.io import fits
 from astropy.nddata import CCDData
+from astropy.utils.shapes import simplify_basic_index
 
 from trailmask.core._bits import BIT_CARD, bad_pixels, is_bitmask, recorded_bit
+from trailmask.core._pixels import plane_axis
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -72,6 +74,17 @@ class FlaggedCCDData(CCDData):
             if isinstance(plane, np.ndarray):
                 kwargs[name] = plane[item]
         return kwargs
+
+    def _slice_wcs(self, item: Any) -> Any:
+        if self.wcs is None or self.ndim != 3:
+            return super()._slice_wcs(item)
+        indices = list(simplify_basic_index(item, shape=self.shape))
+        if self.wcs.naxis == 2:  # a WCS with a distortion has no axis for the colours
+            del indices[plane_axis(self.shape) or 0]
+            return self.wcs[tuple(indices)]
+        if not isinstance(indices[0], slice):  # astropy would give one plane a WCS that CCDData refuses
+            return self.wcs.sub(2)[tuple(indices[1:])]
+        return super()._slice_wcs(item)
 
     def _arithmetic(
         self, operation: Any, operand: Any, *args: Any, **options: Any

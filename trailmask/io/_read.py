@@ -9,6 +9,7 @@ import numpy as np
 from astropy import nddata
 from astropy import units as u
 from astropy.io import fits
+from astropy.table import Table
 
 from trailmask.core import (
     BIT_CARD,
@@ -88,7 +89,7 @@ def read(
         index = _select_image(file.hdus, hdu)
         ccd = read_image(file.hdus, index, users_plane(file.hdus, "MASK", index), unit)
         _add_uncertainty(ccd, file.hdus, index)
-        _add_saved_planes(ccd, file.hdus, index)
+        _add_saved_extensions(ccd, file.hdus, index)
         _add_trails(ccd, file.hdus, index)
         return ccd
 
@@ -208,13 +209,16 @@ def _add_uncertainty(ccd: FlaggedCCDData, hdus: fits.HDUList, index: int) -> Non
             return
 
 
-def _add_saved_planes(ccd: FlaggedCCDData, hdus: fits.HDUList, index: int) -> None:
-    """Restore the planes that `FlaggedCCDData.write` saves beside astropy's."""
+def _add_saved_extensions(ccd: FlaggedCCDData, hdus: fits.HDUList, index: int) -> None:
+    """Restore the extensions that `FlaggedCCDData.write` saves beside astropy's."""
     for attribute, name in PLANES.items():
         hdu = _find_plane(hdus, name, index)
         if hdu is not None and "TRAILFMT" in hdu.header:
             dtype = bool if attribute == "premask" else np.uint16
             setattr(ccd, attribute, hdu.data.reshape(ccd.shape).astype(dtype))
+    rejected = companion(hdus, "REJECTED", index)
+    if rejected is not None and "TRAILFMT" in rejected.header:
+        ccd.rejected = Table.read(rejected, mask_invalid=False, character_as_bytes=False)
 
 
 def _add_trails(ccd: FlaggedCCDData, hdus: fits.HDUList, index: int) -> None:
