@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from astropy.nddata import CCDData
+from astropy.table import Table
 
 from trailmask.core import Trails, as_planes, grey_pixels
 from trailmask.imaging import Pyramid, debayer
@@ -32,6 +33,19 @@ class Report:
     trails: dict[Any, int] = field(default_factory=dict)
     left_out: dict[Any, str] = field(default_factory=dict)
     skipped: list[Any] = field(default_factory=list)
+
+    def to_table(self) -> Table:
+        """Return a row for each source, with its figures and its fate. Unknown figures are NaN."""
+        fates = dict.fromkeys(self.trails, "stacked")
+        fates |= {source: f"left out: {cause}" for source, cause in self.left_out.items()}
+        fates |= dict.fromkeys(self.skipped, "skipped: not a light frame")
+        table = Table()
+        table["source"] = np.fromiter(fates, object, count=len(fates))
+        for name in ("transparency", "noise", "fwhm", "stars", "residual", "weight"):
+            table[name] = np.full(len(fates), 0 if name == "stars" else np.nan)
+        table["trails"] = np.array([self.trails.get(source, 0) for source in fates], int)
+        table["fate"] = np.array(list(fates.values()), str)
+        return table
 
 
 @dataclass(eq=False)
