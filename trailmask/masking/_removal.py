@@ -10,6 +10,7 @@ import numpy as np
 from trailmask.core import BIT_CARD, FlaggedCCDData, Trail, as_planes, colour_planes, is_bitmask
 from trailmask.masking._mosaic import find_sky_pattern
 from trailmask.masking._noise import measure_sky_variance, read_variance, write_variance
+from trailmask.masking._saturation import measure_maximum
 from trailmask.masking._trail_light import Scene, TrailLight, measure_half_width, model_trail_light
 
 # The most variance that one sigma of a trail's light can bring, over the sky's variance.
@@ -60,7 +61,7 @@ def build_scene(
         planes=planes,
         bad=bad,
         pattern=find_sky_pattern(ccd.data),
-        maxima=np.fmax.reduce(planes, axis=(1, 2), where=~bad[: len(planes)], initial=-np.inf),
+        maxima=[measure_maximum(plane, plane_bad) for plane, plane_bad in zip(planes, bad)],
         max_photon_variance=_MAX_PHOTON_VARIANCE_8_BIT if is_8_bit else _MAX_PHOTON_VARIANCE,
         footprints=footprints,
         trail_count=trail_count,

@@ -82,7 +82,8 @@ def find_failed_stretches(
     rough = is_lit & (excess_power > _MAX_ROUGHNESS * scatter * root_counts)
 
     ridges = _find_ridges(straight, significance) & (np.abs(straight.across) < half_width)
-    failed_rows = (holes | rough | ridges).any(axis=1) | _find_guesses(straight, model, variance, fwhm)
+    troughs = _find_ridges(straight, -significance) & is_lit
+    failed_rows = (holes | rough | ridges | troughs).any(axis=1) | _find_guesses(straight, model, variance, fwhm)
     stretches = straight.locate_boxes(failed_rows)
 
     labels, _ = ndimage.label(significance > _ISOPHOTE_SNR, structure=np.ones((3, 3)))

@@ -10,8 +10,16 @@ _MIN_TIES = 3  # pixels at the very same highest value, which noise would not gi
 _RINGING = 0.03  # of the range from the sky to saturation; JPEG scatters saturated pixels so far down
 _TOP_WIDTH = 0.3  # FWHM from the centre line; a seeing profile has fallen by a fifth there
 _MAX_TOP_FALL = 0.05  # of the peak; a profile that has fallen less is flat
+_SAMPLED_ROWS = 500  # of a frame; enough to meet its saturated stars
 _MIN_PLATEAU = 30  # pixels on the centre line, more than a saturated star has
 _VIGNETTING = 0.6  # a flat field leaves the saturation level above this fraction of the highest value
+
+
+def measure_maximum(plane: np.ndarray, bad: np.ndarray) -> float:
+    """Return about the highest value of a 2-D plane, leaving out `bad`, infinite and lone hot pixels."""
+    rows = slice(None, None, 1 + len(plane) // _SAMPLED_ROWS)
+    sample = np.where(np.isfinite(plane[rows]) & ~bad[rows], plane[rows], -np.inf)
+    return float(np.minimum(sample[:, 1:], sample[:, :-1]).max(initial=-np.inf))
 
 
 def find_saturated(values: np.ndarray, band: Band, fwhm: float, frame_maximum: float) -> np.ndarray:
@@ -26,7 +34,7 @@ def find_saturated(values: np.ndarray, band: Band, fwhm: float, frame_maximum: f
     fwhm : float
         The trail's width, in pixels.
     frame_maximum : float
-        The highest value in the whole plane.
+        As from `measure_maximum`.
 
     Returns
     -------

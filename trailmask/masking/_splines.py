@@ -95,7 +95,7 @@ class TrackSmoother:
         diagonals = [0, 0, 1], [0, -2, -2], [1, 4, 1]
         self._penalty = np.array([np.convolve(np.ones(nodes.count - 2), taps) for taps in diagonals])
         fold_numbers = np.arange(nodes.count) // _FOLD_NODES % _FOLDS
-        self._folds = [fold_numbers == number for number in range(_FOLDS)]
+        self._folds = fold_numbers == np.arange(_FOLDS)[:, None]
         self._candidates = _SMOOTHINGS
 
     def fit(self, values: np.ndarray, template: np.ndarray | float, weights: np.ndarray) -> np.ndarray:
@@ -109,7 +109,7 @@ class TrackSmoother:
         self._mean_weight = node_weights.mean() or 1.0
         self._weights = node_weights / self._mean_weight
         self._sums = node_sums / self._mean_weight
-        self._smoothing = min(self._candidates, key=self._cross_validate)
+        self._smoothing = self._choose_smoothing()
         # The next fit is of nearly the same values, and need only try the neighbouring smoothings.
         self._candidates = _SMOOTHINGS[np.abs(np.log10(_SMOOTHINGS / self._smoothing)) < 2.5]
         curve = linalg.solveh_banded(self._build_matrix(self._smoothing, self._weights), self._sums)
@@ -126,16 +126,23 @@ class TrackSmoother:
         draws = linalg.solve_banded((0, 2), root, white)
         return self._nodes.interpolate(np.mean(draws**2, axis=1) / self._mean_weight)
 
-    def _build_matrix(self, smoothing: float, weights: np.ndarray) -> np.ndarray:
-        matrix = smoothing * self._penalty
+    def _build_matrix(self, smoothing: np.ndarray | float, weights: np.ndarray) -> np.ndarray:
+        """The upper diagonals of the normal equations. Leading axes give the blocks of one large matrix."""
         # The small terms keep it positive definite where there are no data.
-        matrix[-1] += weights + 1e-6 + 1e-14 * smoothing
-        return matrix
+        diagonal = weights + 1e-6 + 1e-14 * smoothing
+        matrix = np.empty((len(self._penalty), *diagonal.shape))
+        for row, penalty in zip(matrix, self._penalty):
+            row[:] = smoothing * penalty
+        matrix[-1] += diagonal
+        return matrix.reshape(len(matrix), -1)
 
-    def _cross_validate(self, smoothing: float) -> float:
-        """The chi-squared, less a constant, of predicting each fold from the others."""
-        predicted = np.empty(self._nodes.count)
-        for fold in self._folds:
-            matrix = self._build_matrix(smoothing, self._weights * ~fold)
-            predicted[fold] = linalg.solveh_banded(matrix, self._sums * ~fold, check_finite=False)[fold]
-        return float(np.sum(self._weights * predicted**2 - 2 * self._sums * predicted))
+    def _choose_smoothing(self) -> float:
+        """The candidate that best predicts each fold from the others."""
+        # One call solves for every candidate and fold, since scipy's overhead exceeds a solution's cost.
+        shape = len(self._candidates), *self._folds.shape
+        matrix = self._build_matrix(self._candidates[:, None, None], self._weights * ~self._folds)
+        sums = np.broadcast_to(self._sums * ~self._folds, shape)
+        curves = linalg.solveh_banded(matrix, sums.ravel(), check_finite=False).reshape(shape)
+        predicted = np.sum(curves * self._folds, axis=1)
+        chi_squared = predicted**2 @ self._weights - 2 * predicted @ self._sums  # less a constant
+        return self._candidates[chi_squared.argmin()]

@@ -28,7 +28,7 @@ class Scene(NamedTuple):
     planes: np.ndarray  # (plane, row, column): the values, as floats
     bad: np.ndarray  # (plane, row, column): pixels that are bad whether or not a trail covers them
     pattern: np.ndarray  # the colour filter array that shows in the sky
-    maxima: np.ndarray  # (plane,): the highest good value
+    maxima: list[float]  # the highest good value of each plane
     max_photon_variance: float  # as for `find_failed_stretches`
     footprints: dict[Trail, tuple[np.ndarray, np.ndarray]]  # the rows and columns of each mask
     trail_count: np.ndarray  # (row, column): how many trails still light each pixel
@@ -77,21 +77,27 @@ def model_trail_light(trail: Trail, scene: Scene, pool: Executor) -> TrailLight 
         failed += _find_crossings(band, is_unknown, half_width)
     values[~usable] = np.nan
 
+    colours = list(_split_colours(band, len(values), scene.pattern))
+    for plane, pixels in colours:
+        part = _select_pixels(band, pixels)
+        saturated = find_saturated(values[plane, pixels], part, fwhm, scene.maxima[plane])
+        values[plane, pixels[saturated]] = np.nan
+        clipped = np.unique(np.rint(part.along[saturated & (np.abs(part.across) < fwhm)]))
+        failed += list(np.column_stack([clipped, clipped]))
+    if not _avoid_stretches(band.along, failed, fwhm).any():
+        return None
+
     def fit_colour(colour: tuple[int, np.ndarray]) -> _ColourFit:
         plane, pixels = colour
         part = _select_pixels(band, pixels)
-        part_values = values[plane, pixels]
-        saturated = find_saturated(part_values, part, fwhm, scene.maxima[plane])
-        part_values[saturated] = np.nan
-        model = fit_trail(part_values, part, half_width, fwhm)
+        model = fit_trail(values[plane, pixels], part, half_width, fwhm)
         if model is None:
             return _ColourFit(plane, pixels, model, failed=np.empty((0, 2)))
         model = round_off_tips(model, part, trail.length, fwhm)
-        clipped = part.along[saturated & (np.abs(part.across) < fwhm)]
         misfits = find_failed_stretches(model, part, half_width, fwhm, scene.max_photon_variance)
-        return _ColourFit(plane, pixels, model, np.vstack([misfits, np.column_stack([clipped, clipped])]))
+        return _ColourFit(plane, pixels, model, misfits)
 
-    fits = list(pool.map(fit_colour, _split_colours(band, len(values), scene.pattern)))
+    fits = list(pool.map(fit_colour, colours))
     if len(fits) == 1 and fits[0].model is not None:
         # A dark or grey sky hides a mosaic that the trail's own colour shows.
         pattern = _find_trail_pattern(fits[0].model, band, fwhm)
