@@ -10,7 +10,7 @@ from trailmask.imaging import Band, robust_std
 
 PIXEL_VARIANCE = 1 / 12  # square pixels; the second moment of one pixel
 _MIN_CELL = 2.0  # pixels; the least that holds each colour of a Bayer mosaic
-_MAX_CELL = 4.0  # pixels; a wide trail is out of focus, and the stars are no wider for it
+_MAX_CELL = 3.0  # pixels; a wide trail is out of focus, but stars and its own edges are still sharp
 
 
 class StraightMap:
