@@ -125,7 +125,7 @@ def test_other_libraries_keep_to_one_thread_meanwhile_and_are_then_restored():
     def counts():
         return {
             cv2.getNumThreads(),
-            *(one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"),
+            *(library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"),
         }
 
     before = counts()

@@ -42,8 +42,8 @@ def test_stars_under_a_steady_trail_are_measured(peak):
     errors, pulls = [], []
     for seed in range(6):
         rng = np.random.default_rng(seed)
-        places = on_line(np.arange(20, 470, 55) + rng.uniform(0, 35, 9), rng.uniform(-5, 5, 9))
-        clean = with_stars(empty(seed), places)
+        positions = on_line(np.arange(20, 470, 55) + rng.uniform(0, 35, 9), rng.uniform(-5, 5, 9))
+        clean = with_stars(empty(seed), positions)
         data = clean.copy()
         add_trail(
             data,
@@ -55,7 +55,7 @@ def test_stars_under_a_steady_trail_are_measured(peak):
         result = subtract_trails(
             CCDData(data, unit="adu", uncertainty=StdDevUncertainty(np.full(data.shape, NOISE)))
         )
-        table = aperture_photometry(result, aperture.CircularAperture(places, RADIUS))
+        table = aperture_photometry(result, aperture.CircularAperture(positions, RADIUS))
         assert table["trail"].all()
         errors += list(table["aperture_sum"].value / FLUX - 1)
         pulls += list((table["aperture_sum"].value - FLUX) / table["aperture_sum_err"].value)

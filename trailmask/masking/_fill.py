@@ -23,7 +23,7 @@ class _Runs(NamedTuple):
     """A hole, cut into straight runs of pixels that all have one direction."""
 
     number: np.ndarray  # (pixel,): the run of each pixel of the hole
-    fraction: np.ndarray  # (pixel,): its place, from 0 at the first samples to 1 at the second
+    fraction: np.ndarray  # (pixel,): its position, from 0 at the first samples to 1 at the second
     length: np.ndarray  # (run,): the distance between the two sets of samples, in pixels
     samples: np.ndarray  # (plane, end, run, sample): the pixels beyond each end, or NaN
 
@@ -145,8 +145,8 @@ def _draw_noise(
     """Noise for pixels of the numbered runs. All planes draw from one place, to keep their correlation."""
     differences = subtract_neighbours(samples[..., _RINGING:])
     ends = generator.integers(2, size=len(numbers))
-    places = generator.integers(differences.shape[-1], size=len(numbers))
-    drawn = differences[:, ends, numbers, places]
+    indices = generator.integers(differences.shape[-1], size=len(numbers))
+    drawn = differences[:, ends, numbers, indices]
     is_sky = (np.abs(drawn) <= _NOISE_CLIP * sigma).all(axis=0)
     if not is_sky.any():
         return np.zeros_like(drawn)

@@ -83,7 +83,9 @@ def find_failed_stretches(
 
     ridges = _find_ridges(straight, significance) & (np.abs(straight.across) < half_width)
     troughs = _find_ridges(straight, -significance) & is_lit
-    failed_rows = (holes | rough | ridges | troughs).any(axis=1) | _find_guesses(straight, model, variance, fwhm)
+    failed_rows = (holes | rough | ridges | troughs).any(axis=1) | _find_guesses(
+        straight, model, variance, fwhm
+    )
     stretches = straight.locate_boxes(failed_rows)
 
     labels, _ = ndimage.label(significance > _ISOPHOTE_SNR, structure=np.ones((3, 3)))
