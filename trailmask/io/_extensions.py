@@ -2,35 +2,49 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from astropy import units as u
 from astropy.io import fits
+from astropy.io.fits.hdu.base import ExtensionHDU
 
 from trailmask import __version__
-from trailmask.core import (
-    BIT_CARD,
-    FORMAT_VERSION,
-    KINDS,
-    Trail,
-    Trails,
-    check_bit,
-    is_bitmask,
-    on_every_plane,
-)
+from trailmask.core import BIT_CARD, FORMAT_VERSION, Trails, check_bit, is_bitmask, on_every_plane
 from trailmask.io._hdus import companion, squeezed, version_of
 from trailmask.io._keywords import ORIGIN_CARD
+from trailmask.io._plane_storage import Storage, make_plane_hdu
+from trailmask.io._trail_bit import choose_trail_value
+from trailmask.io._trail_table import table_to_trails, trails_to_table
 
-OWN_NAMES = ("TRAILMASK", "TRAILS", "PREMASK", "PREDQ")
+__all__ = [
+    "OWN_NAMES",
+    "REWRITTEN_NAMES",
+    "make_extensions",
+    "own_extension",
+    "stored_plane",
+    "table_to_trails",
+    "users_plane",
+]
+
+OWN_NAMES = ("TRAILMASK", "TRAILS", "PREMASK", "PREDQ", "TRAILPAD")
 REWRITTEN_NAMES = ("MASK", "DQ", *OWN_NAMES)
-_VALUE_CARDS = {"MASK": "TRAILVAL", "DQ": "TRAILDQ"}  # what a trail sets in each plane
-_ARRAYS = ("x", "y", "widths", "brightness")
-_SCALARS = ("fwhm", "snr", "score", "flux_err", "surface_brightness", "surface_brightness_err")
+_VALUE_CARDS = {"MASK": "TRAILVAL", "DQ": "TRAILDQ"}  # in TRAILMASK: what trails set in each plane
 
 
-def own_extension(hdus: fits.HDUList, name: str, index: int) -> Any:
-    """One of trailmask's extensions of an image HDU, or None."""
+def own_extension(hdus: fits.HDUList, name: str, index: int) -> ExtensionHDU | None:
+    """Find one of the extensions that trailmask wrote for an image.
+
+    Parameters
+    ----------
+    hdus : `~astropy.io.fits.HDUList`
+    name : str
+        One of `OWN_NAMES`.
+    index : int
+        The image's HDU.
+
+    Raises
+    ------
+    ValueError
+        If another program wrote an extension of this name, or a later trailmask did.
+    """
     hdu = companion(hdus, name, index)
     if hdu is None:
         return None
@@ -43,31 +57,56 @@ def own_extension(hdus: fits.HDUList, name: str, index: int) -> Any:
 
 
 def stored_plane(hdus: fits.HDUList, name: str, index: int) -> np.ndarray | None:
-    """The values of an image's MASK or DQ extension, in the image's shape."""
-    hdu, shape = companion(hdus, name, index), hdus[index].shape
+    """Read an image's MASK or DQ extension as it is stored, trails included.
+
+    Parameters
+    ----------
+    hdus : `~astropy.io.fits.HDUList`
+    name : {"MASK", "DQ"}
+    index : int
+        The image's HDU.
+
+    Returns
+    -------
+    ndarray or None
+        In the shape of the image's HDU.
+    """
+    hdu = companion(hdus, name, index)
     if hdu is None:
         return None
+    shape = hdus[index].shape
     if not hdu.header["NAXIS"] and "PIXVALUE" in hdu.header:  # how Hubble's files store a constant plane
         return np.full(shape, hdu.header["PIXVALUE"], np.int16)
-    if not hdu.is_image or not _fits_image(hdu.shape, shape):
-        if name == "DQ":
-            return None
+    if hdu.is_image and squeezed(hdu.shape) == squeezed(shape):
+        return hdu.data.reshape(shape)
+    if hdu.is_image and squeezed(hdu.shape) == shape[-2:]:
+        return _broadcast(hdu.data.reshape(shape[-2:]), shape)
+    if name == "MASK":
         raise ValueError(f"its MASK extension doesn't match the image's shape {shape}")
-    return hdu.data.reshape(shape) if hdu.data.size == np.prod(shape) else _spread(hdu.data, shape)
+    return None
 
 
 def users_plane(hdus: fits.HDUList, name: str, index: int) -> np.ndarray | None:
-    """The MASK or DQ plane as it would be without trailmask, with any later edits kept."""
-    plane, trail = stored_plane(hdus, name, index), own_extension(hdus, "TRAILMASK", index)
-    if plane is None or trail is None or not (value := trail.header.get(_VALUE_CARDS[name])):
+    """Read a plane as `stored_plane` does, but without the trails. Any later edits are kept."""
+    plane = stored_plane(hdus, name, index)
+    trail_mask = own_extension(hdus, "TRAILMASK", index)
+    if plane is None or trail_mask is None:
         return plane
-    before = own_extension(hdus, f"PRE{name}", index)
-    on_trail = _spread(trail.data != 0, plane.shape)
-    plane, now, then = plane.copy(), plane[on_trail], 0 if before is None else before.data[on_trail]
-    plane[on_trail] = (
-        now ^ (now & value) | (then & value) if is_bitmask(plane) else np.where(now == value, then, now)
-    )
-    return plane
+    trail_value = trail_mask.header.get(_VALUE_CARDS[name])
+    if not trail_value:
+        return plane
+
+    on_trail = _broadcast(trail_mask.data != 0, plane.shape)
+    backup = own_extension(hdus, f"PRE{name}", index)
+    original = 0 if backup is None else backup.data[on_trail]
+    current = plane[on_trail]
+    restored = plane.copy()
+    if is_bitmask(plane):
+        other_bits = current ^ (current & trail_value)
+        restored[on_trail] = other_bits | (original & trail_value)
+    else:
+        restored[on_trail] = np.where(current == trail_value, original, current)
+    return restored
 
 
 def make_extensions(
@@ -78,108 +117,121 @@ def make_extensions(
     bit: int | None,
     dq_bit: int | None,
     origin: str,
-) -> list[Any]:
-    """MASK, TRAILMASK and TRAILS; DQ if it changes; and a copy of what the user had in those two."""
-    own = [_image("TRAILMASK", mask.view(np.uint8)), _catalogue(trails)]
-    cards = own[0].header
-    if bit:
-        cards[BIT_CARD] = bit, "bit that marks trails in the flags"
-    own[1].header[ORIGIN_CARD] = origin, "digest of the input and options"
+    *,
+    separate: bool = True,
+) -> list[ExtensionHDU]:
+    """Make the extensions that record an image's trails.
 
-    planes = {name: users_plane(hdus, name, index) for name in _VALUE_CARDS}
-    if dq_bit and not is_bitmask(planes["DQ"]):
-        raise ValueError(f"HDU {index} has no integer DQ plane to take the bit")
-    fits_mask = bit and is_bitmask(plane := planes["MASK"]) and bit <= np.iinfo(plane.dtype).max
-    values = {"MASK": bit if fits_mask else 1, "DQ": dq_bit}
-    earlier = own_extension(hdus, "TRAILMASK", index)
+    Parameters
+    ----------
+    hdus : `~astropy.io.fits.HDUList`
+        The frame's file, which is left as it is.
+    index : int
+        The image's HDU.
+    trails : `~trailmask.Trails`
+    mask : (rows, columns) ndarray of bool
+        True on the trails.
+    bit, dq_bit : int or None
+        The values that the user wants on trails, in the flags and in DQ.
+    origin : str
+        A digest of the input and the options.
+    separate : bool, optional
+        Whether they go into a mask file. If not, they go into the frame's own file, and are stored so
+        that SExtractor, SWarp and Siril read it as they did before.
+
+    Returns
+    -------
+    list of HDUs
+        MASK, TRAILMASK and TRAILS; DQ if it changes; and a backup of what the user had in MASK and DQ.
+    """
+    storage = _choose_storage(hdus[index], separate)
+    trail_mask = make_plane_hdu("TRAILMASK", mask.view(np.uint8), storage)
+    if bit:
+        trail_mask.header[BIT_CARD] = bit, "bit that marks trails in the flags"
+    table = trails_to_table(trails)
+    table.header[ORIGIN_CARD] = origin, "digest of the input and options"
+    own = [trail_mask, table]
+    spacers = []
+    if not separate and hdus[index].header["BITPIX"] == 8:
+        # Siril takes a file's images for a series of exposures, until one has another shape or type.
+        spacers.append(make_plane_hdu("TRAILPAD", np.zeros(1, np.uint8), Storage.PLAIN))
+
     shared = []
-    for name, before in planes.items():
-        if value := values[name]:
-            cards[_VALUE_CARDS[name]] = value, f"value set in {name} on trails"
-            if before is not None and before.any():
-                own.append(_image(f"PRE{name}", before))
-        elif earlier is None or _VALUE_CARDS[name] not in earlier.header:
-            continue
+    on_trail = _broadcast(mask, hdus[index].shape)
+    for name in _list_changed_planes(hdus, index, dq_bit):
+        original = users_plane(hdus, name, index)
         old = companion(hdus, name, index)
-        marked = _marked(before, _spread(mask, hdus[index].shape), value or 0)
-        # Pipelines that read DQ expect it to stay uncompressed.
-        compress = name == "MASK" or isinstance(old, fits.CompImageHDU)
-        shared.append(_image(name, marked, None if old is None else old.header, compress))
-    for hdu in own:
+        header = fits.Header() if old is None else old.header.copy()
+        value = choose_trail_value(original, header, bit) if name == "MASK" else dq_bit
+        if value:
+            original = _widen_to_hold(value, original)
+            trail_mask.header[_VALUE_CARDS[name]] = value, f"value set in {name} on trails"
+            if original is not None and original.any():
+                own.append(make_plane_hdu(f"PRE{name}", original, storage))
+        marked = _mark_trails(original, on_trail, value)
+        shared.append(make_plane_hdu(name, marked, _choose_shared_storage(old, marked, storage), header))
+
+    for hdu in spacers + own:
         hdu.header["TRAILFMT"] = FORMAT_VERSION, "version of trailmask's format"
         hdu.header["TRAILVER"] = __version__, "version of trailmask"
-    for hdu in shared + own:
+    extensions = spacers + shared + own
+    for hdu in extensions:
         hdu.ver = version_of(hdus, index)
         hdu.header["SCIHDU"] = index, "the image's HDU, counted from 0"
-    return shared + own
+    return extensions
 
 
-def _marked(plane: np.ndarray | None, on_trail: np.ndarray, value: int) -> np.ndarray:
+def _list_changed_planes(hdus: fits.HDUList, index: int, dq_bit: int | None) -> list[str]:
+    """MASK, and DQ if it is to gain trails or to lose those of an earlier run."""
+    if dq_bit:
+        plane = stored_plane(hdus, "DQ", index)
+        if not is_bitmask(plane):
+            raise ValueError(f"HDU {index} has no integer DQ plane to take the bit")
+        check_bit(dq_bit, plane.dtype)
+        return ["MASK", "DQ"]
+    earlier = own_extension(hdus, "TRAILMASK", index)
+    if earlier is not None and _VALUE_CARDS["DQ"] in earlier.header:
+        return ["MASK", "DQ"]
+    return ["MASK"]
+
+
+def _choose_storage(image: fits.PrimaryHDU | fits.ImageHDU, separate: bool) -> Storage:
+    if separate:
+        return Storage.RICE
+    # A program that reads the image also copes with compressed planes after it.
+    return Storage.RICE_AS_TABLE if isinstance(image, fits.CompImageHDU) else Storage.PLAIN
+
+
+def _choose_shared_storage(old: ExtensionHDU | None, plane: np.ndarray, storage: Storage) -> Storage:
+    """A pipeline finds its own plane stored as it left it, unless that is what SExtractor refuses."""
+    if old is None or storage is Storage.RICE:
+        return storage
+    if not isinstance(old, fits.CompImageHDU):
+        return Storage.PLAIN
+    is_from_format_1 = storage is Storage.PLAIN and "SCIHDU" in old.header
+    return storage if plane.itemsize == 1 or is_from_format_1 else Storage.RICE
+
+
+def _widen_to_hold(value: int, plane: np.ndarray | None) -> np.ndarray | None:
+    """The same bits in a wider type, if a pipeline has left none of its own type free."""
+    if not is_bitmask(plane) or value <= np.iinfo(plane.dtype).max:
+        return plane
+    unsigned = plane.astype(f"u{plane.itemsize}")  # or a sign bit would spread into the new bits
+    return unsigned.astype(np.int32 if value <= np.iinfo(np.int32).max else np.int64)
+
+
+def _mark_trails(plane: np.ndarray | None, on_trail: np.ndarray, value: int | None) -> np.ndarray:
     if plane is None:
         return on_trail.view(np.uint8)
-    plane, now = plane.copy(), plane[on_trail]
-    if value:
-        plane[on_trail] = (
-            now | check_bit(value, plane.dtype) if is_bitmask(plane) else np.where(now == 0, value, now)
-        )
-    return plane
+    if not value:
+        return plane
+    if not is_bitmask(plane):
+        return np.where(on_trail & (plane == 0), plane.dtype.type(value), plane)
+    marked = plane.copy()
+    marked[on_trail] |= value
+    return marked
 
 
-def table_to_trails(table: fits.BinTableHDU, wcs: Any) -> Trails:
-    shape = table.header["SCIROWS"], table.header["SCICOLS"]
-    trails = [
-        Trail(
-            np.column_stack([row["x"], row["y"]]),
-            row["widths"],
-            shape,
-            probabilities={kind: float(row[f"p_{kind}"]) for kind in KINDS if np.isfinite(row[f"p_{kind}"])},
-            brightness=np.array(row["brightness"], float),
-            width_capped=bool(row["width_capped"]),
-            **{name: float(row[name]) for name in _SCALARS},
-        )
-        for row in table.data
-    ]
-    unit = u.Unit(table.columns["flux"].unit or "")
-    return Trails(trails, shape, wcs=wcs, unit=unit, limit=table.header.get("TRAILLIM", np.nan))
-
-
-def _fits_image(shape: tuple[int, ...], image: tuple[int, ...]) -> bool:
-    return squeezed(shape) in (squeezed(image), image[-2:])
-
-
-def _spread(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _broadcast(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A read-only view of a 2-D plane in the shape of an HDU."""
     return on_every_plane(plane, squeezed(shape)).reshape(shape)
-
-
-def _image(name: str, data: np.ndarray, header: fits.Header | None = None, compress: bool = True) -> Any:
-    if header is not None:
-        header = header.copy(strip=True)
-        for stale in ("CHECKSUM", "DATASUM", "BLANK", "PIXVALUE", "NPIX1", "NPIX2"):
-            header.remove(stale, ignore_missing=True)
-    if not compress or not is_bitmask(data) or data.itemsize > 4:  # Rice would round or refuse these
-        return fits.ImageHDU(data, header, name)
-    # Tall tiles compress many times faster than astropy's default of single rows.
-    tile = (*(1,) * (data.ndim - 2), min(256, data.shape[-2]), data.shape[-1])
-    return fits.CompImageHDU(np.ascontiguousarray(data), header, name, "RICE_1", tile)
-
-
-def _catalogue(trails: Trails) -> fits.BinTableHDU:
-    columns = [
-        fits.Column(
-            name,
-            {"U": "9A", "b": "L", "f": "D"}[column.dtype.kind],
-            str(column.unit or ""),
-            array=column.data,
-        )
-        for name, column in trails.to_table().columns.items()
-    ]
-    arrays = np.empty((len(_ARRAYS), len(trails)), object)
-    for i, trail in enumerate(trails):
-        for j, values in enumerate([*trail.points.T, trail.widths, trail.brightness]):
-            arrays[j, i] = values
-    columns += [fits.Column(name, "PD()", array=values) for name, values in zip(_ARRAYS, arrays)]
-    hdu = fits.BinTableHDU.from_columns(columns, name="TRAILS")
-    hdu.header["SCIROWS"], hdu.header["SCICOLS"] = trails.shape
-    if np.isfinite(trails.limit):
-        hdu.header["TRAILLIM"] = trails.limit, "detection limit: peak of a trail above the sky"
-    return hdu
