@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from trailmask.core._trail import Trail
 from trailmask.utils import require
 
+if TYPE_CHECKING:
+    from regions import Regions
 
-def trails_to_regions(trails: Iterable[Trail]) -> Any:
+
+def trails_to_regions(trails: Iterable[Trail]) -> Regions:
+    """Turn each trail into a chain of lines, tagged with its number, width and kind."""
     regions = require("regions", "all")
     lines = []
-    for number, trail in enumerate(trails, 1):
+    for number, trail in enumerate(trails, start=1):
         tags = [f"trail={number}", f"width={trail.width:.1f}", f"kind={trail.kind}"]
-        corners = [regions.PixCoord(*point) for point in trail.points.tolist()]
-        for i, ends in enumerate(zip(corners, corners[1:])):
-            meta = {"tag": tags} | ({"text": trail.kind} if i == (len(corners) - 1) // 2 else {})
-            lines.append(regions.LinePixelRegion(*ends, meta=regions.RegionMeta(meta)))
+        vertices = [regions.PixCoord(x, y) for x, y in trail.points.tolist()]
+        chain = [
+            regions.LinePixelRegion(start, end, meta=regions.RegionMeta(tag=tags.copy()))
+            for start, end in pairwise(vertices)
+        ]
+        chain[len(chain) // 2].meta["text"] = trail.kind
+        lines += chain
     return regions.Regions(lines)

@@ -1,114 +1,173 @@
-"""Trails as DS9 regions: each is a chain of lines, tagged with its number, width and kind."""
+"""Read and write trails as DS9 regions. ``docs/other_programs.rst`` describes the files.
+
+DS9 counts y from the bottom of a PNG, JPEG or TIFF picture, where the array has its last row. Camera raw and
+XISF frames are seen in DS9 as our FITS exports, which lie the same way. So the regions of every frame that
+isn't FITS are flipped on their way in and out.
+"""
 
 from __future__ import annotations
 
+import codecs
 import re
-import warnings
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trailmask.core import KINDS, Label, Trails
-from trailmask.imaging import line_length
+from trailmask.core import FrameLike, Trails, frame_shape, unpack_frame
+from trailmask.io._drawing import Drawing, shapes_to_drawing
+from trailmask.io._ds9 import parse_ds9
+from trailmask.io._ds9_coordinates import CoordinateMap
+from trailmask.io._keywords import get_source_format
+from trailmask.io._shapes import Shape, make_ellipse, parse_tags
 from trailmask.utils import atomic_path, require
 
-_TOUCHING = 4.0  # pixels between the ends of two untagged lines that make one trail
+if TYPE_CHECKING:
+    from regions import Region
+
+__all__ = ["Drawing", "read_drawing", "regions_to_drawing", "write_regions"]
+
+_EMPTY_FILE = "# Region file format: DS9\nimage\n"
+_FIRST_LINE_OF_EXPORTS = "# Region file format: DS9 astropy/regions"  # until DS9 saves the file
 
 
-@dataclass
-class Drawing:
-    """What a region file shows. A label's width is NaN where the file gives none."""
+def write_regions(trails: Trails, path: Path, *, frame: FrameLike, comment: str = "") -> None:
+    """Write trails as a region file that DS9 shows in the right place.
 
-    trails: list[Label] = field(default_factory=list)
-    ignore: list[Label] = field(default_factory=list)
-    outlines: list[np.ndarray] = field(default_factory=list)
-
-
-def write_regions(trails: Trails, path: Path, *, frame: Any, comment: str = "") -> None:
-    """Write the trails of `frame`, with `comment` on the last line."""
-    text = trails.to_regions().serialize(format="ds9", precision=2) or "# Region file format: DS9\nimage\n"
+    Parameters
+    ----------
+    trails : `~trailmask.Trails`
+    path : `~pathlib.Path`
+    frame : `~astropy.nddata.NDData` or ndarray
+        The frame that they were found in.
+    comment : str, optional
+        Goes on the last line. DS9 drops it when it saves the file.
+    """
+    regions = trails.to_regions()
+    if _is_flipped(frame):
+        make_point = require("regions", "all").PixCoord
+        for line in regions:
+            line.start = make_point(line.start.x, trails.shape[0] - 1 - line.start.y)
+            line.end = make_point(line.end.x, trails.shape[0] - 1 - line.end.y)
+            line.meta["tag"].append("origin=lower")
+    text = regions.serialize(format="ds9", precision=2) or _EMPTY_FILE
+    if comment:
+        text += f"# {comment}\n"
     with atomic_path(path) as temporary:
-        temporary.write_text(f"{text}# {comment}\n" if comment else text, "utf-8")
+        temporary.write_text(text, "utf-8")
 
 
-def read_drawing(path: Path, frame: Any) -> Drawing:
+def read_drawing(path: Path, frame: FrameLike) -> Drawing:
+    """Read the trails in a DS9 region file.
+
+    Parameters
+    ----------
+    path : `~pathlib.Path`
+    frame : `~astropy.nddata.NDData` or ndarray
+        The frame that they were drawn on. Its header and WCS define the coordinates.
+
+    Returns
+    -------
+    `Drawing`
+        In pixels of the frame's array, less what the file excludes.
+
+    Raises
+    ------
+    ValueError
+        If any shape can't be used. The message names the file and the line.
+    """
+    content = path.read_bytes()
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as from Windows PowerShell
+    # Only comments and captions hold more than ASCII, so their encoding doesn't matter.
+    text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    coordinates = _make_coordinate_map(frame)
     try:
-        return regions_to_drawing(
-            _parsed(path.read_text("utf-8-sig"), getattr(frame, "meta", None) or {}), frame
-        )
+        shapes = parse_ds9(text, coordinates)
+        if _is_flipped(frame):
+            # Lines that were typed into such a file count from the top, as the others in it do.
+            is_old_export = text.startswith(_FIRST_LINE_OF_EXPORTS) and any(map(_is_unflipped_export, shapes))
+            origin = "upper" if is_old_export else "lower"
+            shapes = [_flip_shape(shape, coordinates.shape[0], origin) for shape in shapes]
+        return shapes_to_drawing(shapes)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def _parsed(text: str, header: Any) -> Any:
+def regions_to_drawing(shapes: Iterable[Region], frame: FrameLike) -> Drawing:
+    """Turn the regions of the regions package into trails, as `read_drawing` does for a file.
+
+    Those that it read from a DS9 file mean what they meant there. Those made in Python are in pixels of
+    the array.
+    """
     regions = require("regions", "all")
-    # DS9 saves in "physical" coordinates by default, which are the image's unless the header shifts them.
-    text, physical = re.subn(r"(?im)^\s*physical\b", "image", text)
-    if physical and any(
-        header.get(card, same) != same for card, same in [("LTV1", 0), ("LTV2", 0), ("LTM1_1", 1)]
-    ):
-        raise ValueError("physical coordinates differ from this image's; save it in image coordinates")
-    try:
-        with warnings.catch_warnings(action="error"):  # the parser skips what it doesn't understand
-            return regions.Regions.parse(text, format="ds9")
-    except (Warning, ValueError, TypeError, IndexError) as error:
-        raise ValueError(f"not a DS9 region file that can be read whole: {error}") from error
+    coordinates = _make_coordinate_map(frame)
+    converted = []
+    for region in shapes:
+        if isinstance(region, regions.TextPixelRegion | regions.TextSkyRegion):
+            continue
+        shape = _region_to_shape(region, coordinates)
+        if _is_flipped(frame):
+            origin = "lower" if region.visual.get("default_style") == "ds9" else "upper"
+            shape = _flip_shape(shape, coordinates.shape[0], origin)
+        converted.append(shape)
+    return shapes_to_drawing(converted)
 
 
-def regions_to_drawing(shapes: Any, frame: Any) -> Drawing:
-    """The trails drawn on `frame`, whose WCS places regions given on the sky."""
+def _region_to_shape(region: Region, coordinates: CoordinateMap) -> Shape:
     regions = require("regions", "all")
-    drawing, chains = Drawing(), defaultdict(list)
-    for shape in shapes:
-        tags = dict(tag.lower().replace(" ", "").partition("=")[::2] for tag in shape.meta.get("tag", []))
-        if isinstance(shape, regions.SkyRegion):
-            if getattr(frame, "wcs", None) is None:
-                raise ValueError("its regions are on the sky, but the frame has no WCS")
-            shape = shape.to_pixel(frame.wcs.celestial)
-        if isinstance(shape, regions.LinePixelRegion):
-            chains[tags.get("trail"), "ignore" in tags].append(
-                (np.array([shape.start.xy, shape.end.xy]), tags)
-            )
-        elif isinstance(shape, regions.PolygonPixelRegion):
-            drawing.outlines.append(np.column_stack(shape.vertices.xy))
-        elif isinstance(shape, regions.RectanglePixelRegion):
-            drawing.outlines.append(shape.corners)
-        elif not isinstance(shape, regions.TextPixelRegion):
-            raise ValueError(f"got a {type(shape).__name__}; draw trails as lines, boxes or polygons")
-    for (number, ignored), lines in chains.items():
-        for points, tags in _chained(lines, _TOUCHING if number is None else 5 * _TOUCHING):
-            (drawing.ignore if ignored else drawing.trails).append(_label(points, tags))
-    return drawing
+    is_on_sky = isinstance(region, regions.SkyRegion)
+    if is_on_sky:
+        region = region.to_pixel(coordinates.wcs)
+
+    name = "polygon"
+    if isinstance(region, regions.LinePixelRegion):
+        name = "line"
+        points = np.array([region.start.xy, region.end.xy], float)
+    elif isinstance(region, regions.PolygonPixelRegion):
+        points = np.column_stack(region.vertices.xy)
+    elif isinstance(region, regions.RectanglePixelRegion):
+        points = region.corners
+    elif isinstance(region, regions.EllipsePixelRegion):
+        direction = np.array([np.cos(region.angle), np.sin(region.angle)])
+        points = make_ellipse(np.array(region.center.xy), (region.width, region.height), direction)
+    elif isinstance(region, regions.CirclePixelRegion):
+        name = "circle"
+        diameter = 2 * region.radius
+        points = make_ellipse(np.array(region.center.xy), (diameter, diameter), np.array([1.0, 0.0]))
+    else:
+        raise ValueError(f"got a {type(region).__name__}; draw trails as lines, boxes or polygons")
+    tags = parse_tags(region.meta.get("tag", []))
+    return Shape(name, points, tags, is_excluded=not region.meta.get("include", True), is_on_sky=is_on_sky)
 
 
-def _chained(lines: list[tuple[np.ndarray, dict]], reach: float) -> list[tuple[np.ndarray, dict]]:
-    """Join lines that meet end to end and carry on in about the same direction."""
-    waiting, chains = [(points, tags) for points, tags in lines if line_length(points)], []
-    while waiting:
-        points, tags = waiting.pop(0)
-        joins = (
-            (i, first, second)
-            for i, (other, _) in enumerate(waiting)
-            for second_way in (other, other[::-1])
-            for first, second in ((points, second_way), (second_way, points))
-            if np.hypot(*(first[-1] - second[0])) <= reach
-            and (first[-1] - first[-2]) @ (second[1] - second[0]) > 0
-        )
-        if (join := next(joins, None)) is None:
-            chains.append((points, tags))
-        else:
-            i, first, second = join
-            waiting[i] = np.concatenate([first, second[1:]]), waiting[i][1] | tags
-    return chains
+def _make_coordinate_map(frame: FrameLike) -> CoordinateMap:
+    values, _ = unpack_frame(frame)
+    header = getattr(frame, "meta", None) or {}
+    return CoordinateMap(frame_shape(values.shape), header, getattr(frame, "wcs", None))
 
 
-def _label(points: np.ndarray, tags: dict) -> Label:
-    width, kind = tags.get("width", ""), tags.get("kind", "unknown")
-    if width and not (re.fullmatch(r"\d*\.?\d+", width) and float(width) > 0):
-        raise ValueError(f"got the tag width={width}; expected a positive number of pixels, as in width=6.5")
-    if kind not in (*KINDS, "unknown"):
-        raise ValueError(f"got the tag kind={kind}; expected one of {', '.join(KINDS)}")
-    return Label(points, float(width or "nan"), kind if kind in KINDS else None)
+def _is_flipped(frame: FrameLike) -> bool:
+    return get_source_format(getattr(frame, "meta", None) or {}) != "FITS"
+
+
+def _is_unflipped_export(shape: Shape) -> bool:
+    """Whether a line has exactly the tags that we write when y counts from the array's first row.
+
+    trailmask 0.1 wrote pictures' regions that way.
+    """
+    has_our_width = re.fullmatch(r"\d+\.\d", shape.tags.get("width", ""))
+    return bool(has_our_width) and {"trail", "kind"} <= shape.tags.keys() and "origin" not in shape.tags
+
+
+def _flip_shape(shape: Shape, rows: int, default_origin: str) -> Shape:
+    """Move a shape on a picture into the array, whose first row is the top one."""
+    origin = "upper" if _is_unflipped_export(shape) else shape.tags.get("origin", default_origin)
+    if origin not in ("upper", "lower"):
+        raise ValueError(f"got the tag origin={origin}; expected upper or lower")
+    if origin == "upper" or shape.is_on_sky:
+        return shape
+    points = shape.points.astype(float)
+    points[:, 1] = rows - 1 - points[:, 1]
+    return replace(shape, points=points)
