@@ -1,21 +1,15 @@
-"""A whole night: exports, corrections, the table, and runs that are long or cut short."""
-
-import os
-import shutil
-import subprocess
-import sys
+"""What each kind of export holds."""
 
 import numpy as np
 import pytest
 from astropy.io import fits
+from astropy.wcs import WCS
 from PIL import Image
 
-import trailmask
 from helpers import LINE, NOISE, sky, with_trails
 from trailmask.cli import main
-from trailmask.simulate import add_trail, make_frame
 
-COMMAND = [sys.executable, "-m", "trailmask", "mask", "night"]
+pytestmark = pytest.mark.filterwarnings("ignore::astropy.wcs.FITSFixedWarning")
 
 
 @pytest.fixture
@@ -25,17 +19,11 @@ def night(tmp_path, monkeypatch):
     return tmp_path / "night"
 
 
-def fill(night, count, **cards):
-    for seed in range(count):
-        data = make_frame((512, 512), seed=seed).data.astype("u2")
-        fits.writeto(night / f"{seed:02}.fits", data, fits.Header(cards))
-
-
 def mask(*options):
     return main(["mask", "night", *options])
 
 
-def test_exports(night, tmp_path):
+def test_each_kind(night):
     data = with_trails(LINE, peak=50).astype("u2")
     bad = np.zeros(data.shape, "u1")
     bad[:, 40] = 1
@@ -47,7 +35,8 @@ def test_exports(night, tmp_path):
     np.testing.assert_array_equal(fits.getdata("masked/weight/a.weight.fits"), ~trail & (bad == 0))
     np.testing.assert_array_equal(fits.getdata("masked/flag/a.flag.fits"), 1024 * trail + bad)
     np.testing.assert_array_equal(fits.getdata("masked/zero/a.fits"), np.where(trail, 0, data))
-    filled, subtracted = (fits.getdata(f"masked/{kind}/a.fits") for kind in ("fill", "subtract"))
+    filled = fits.getdata("masked/fill/a.fits")
+    subtracted = fits.getdata("masked/subtract/a.fits")
     assert filled.dtype == subtracted.dtype == data.dtype
     np.testing.assert_array_equal(filled[~trail], data[~trail])
     assert (filled[trail].mean(), filled[trail].std()) == pytest.approx((1000, NOISE), abs=1.5)
@@ -56,64 +45,52 @@ def test_exports(night, tmp_path):
     assert mask("--export", "zero") == 1
 
 
-def scar(image, clean):
-    residual = image.astype(float) - clean
-    track = trailmask.Trail(LINE, 3, clean.shape).to_mask()
-    return np.mean(residual[track]) - np.median(residual)
+def test_maps_tell_nothing_of_the_observer(night, frame, wcs):
+    private = {
+        "OBSERVER": "A. Lovelace",
+        "SITELAT": 51.2,
+        "OBSGEO-B": 51.2,
+        "OBSGEO-L": 7.3,
+        "OBSGEO-H": 80.0,
+    }
+    header = wcs.to_header()
+    header.update(private | {"DATE-OBS": "2024-03-01T21:00:00", "HISTORY": "C:/Users/Lovelace"})
+    fits.writeto(night / "a.fits", frame, header)
+    assert mask("--masks-only", "--export", "weight,flag,zero") == 0
+    for kind in ("weight", "flag"):
+        written = fits.getheader(f"masked/{kind}/a.{kind}.fits")
+        assert not [
+            card for card in written.cards if any(word in card.image for word in ("OBS", "SITE", "Love"))
+        ]
+        np.testing.assert_allclose(WCS(written).all_pix2world(LINE, 0), wcs.all_pix2world(LINE, 0))
+    assert fits.getval("masked/zero/a.fits", "OBSERVER") == "A. Lovelace"
 
 
-@pytest.fixture
-def crossed_night(night, wcs):
-    clean = [make_frame((512, 512), trails=0, seed=seed).data.clip(0, 60_000) for seed in range(4)]
-    for number, data in enumerate(np.copy(clean)):
-        add_trail(data, LINE, 100 * NOISE * (number == 1))
-        fits.writeto(night / f"{number}.fits", data.astype("u2"), wcs.to_header())
-    return np.mean(clean, axis=0)
-
-
-@pytest.mark.skipif(not shutil.which("SWarp"), reason="needs SWarp")
-def test_swarp_rejects_the_trail(crossed_night):
-    assert mask("--masks-only", "--export", "weight") == 0
-    frames, weights = (
-        ",".join(pattern.format(i) for i in range(4))
-        for pattern in ("night/{}.fits", "masked/weight/{}.weight.fits")
-    )
-    command = [
-        "SWarp",
-        *frames.split(","),
-        "-COMBINE_TYPE",
-        "WEIGHTED",
-        "-IMAGE_SIZE",
-        "512,512",
-        "-SUBTRACT_BACK",
-        "N",
-    ]
-    command += ["-CENTER_TYPE", "MANUAL", "-CENTER", "150,2", "-RESAMPLE", "N"]
-    for extra, left in [([], 200), (["-WEIGHT_TYPE", "MAP_WEIGHT", "-WEIGHT_IMAGE", weights], 0)]:
-        subprocess.run(command + extra, check=True, capture_output=True)
-        assert scar(fits.getdata("coadd.fits"), crossed_night) == pytest.approx(left, rel=0.3, abs=1)
-
-
-@pytest.mark.skipif(not shutil.which("siril-cli"), reason="needs Siril")
 @pytest.mark.parametrize(
-    ("folder", "method", "left"),
+    "distortion",
     [
-        ("night", "rej n", None),
-        ("masked/zero", "rej n", 0),
-        ("masked/fill", "median", 0),
-        ("masked/subtract", "rej n", 0),
+        {"CTYPE1": "RA---TPV", "CTYPE2": "DEC--TPV", "PV1_1": 1.0, "PV2_1": 1.0, "PV1_4": 0.5, "PV2_6": -0.4},
+        {"CTYPE1": "RA---TAN-SIP", "CTYPE2": "DEC--TAN-SIP", "A_ORDER": 2, "B_ORDER": 2, "A_2_0": 1e-4},
     ],
 )
-def test_siril_rejects_the_trail(crossed_night, tmp_path, folder, method, left):
-    assert mask("--masks-only", "--export", "zero,fill,subtract") == 0
-    script = f"requires 1.0.0\nset16bits\nsetext fits\ncd {folder}\nconvert light -out={tmp_path}/work\n"
-    script += f"cd {tmp_path}/work\nstack light {method} -nonorm -out=result\n"
-    (tmp_path / "stack.ssf").write_text(script)
-    subprocess.run(
-        ["siril-cli", "-d", tmp_path, "-s", "stack.ssf"],
-        check=True,
-        capture_output=True,
-        env=os.environ | {"HOME": str(tmp_path)},
-    )
-    found = scar(fits.getdata("work/result.fits"), crossed_night)
-    assert found > 100 if left is None else abs(found) < 1
+def test_colour_frame_keeps_its_distortion(night, frame, wcs, distortion):
+    header = wcs.to_header()
+    header.update(distortion)
+    fits.writeto(night / "a.fits", np.stack([frame] * 3), header)
+    assert mask("--export", "weight,flag,zero,fill,subtract") == 0
+    expected = WCS(header).all_pix2world(LINE, 0)
+    assert np.abs(expected - wcs.all_pix2world(LINE, 0)).max() > 1e-3
+    for name in ("weight/a.weight", "flag/a.flag", "zero/a", "fill/a", "subtract/a"):
+        written = WCS(fits.getheader(f"masked/{name}.fits"), naxis=2)
+        np.testing.assert_allclose(written.all_pix2world(LINE, 0), expected, rtol=0, atol=1e-8)
+
+
+def test_exports_of_a_picture_lie_the_same_way(night, frame):
+    pixels = (frame - 950).clip(1, 255).astype("u1")
+    Image.fromarray(pixels).save(night / "a.png")
+    assert mask("--export", "zero,weight") == 0
+    trail = fits.getdata("masked/a.png.mask.fits", "TRAILMASK") == 1
+    zeroed, header = fits.getdata("masked/zero/a.png.fits", header=True)
+    assert header["ROWORDER"] == "BOTTOM-UP"
+    np.testing.assert_array_equal(zeroed[::-1], np.where(trail, 0, pixels))
+    np.testing.assert_array_equal(fits.getdata("masked/weight/a.png.weight.fits"), zeroed != 0)

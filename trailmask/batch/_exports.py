@@ -1,126 +1,218 @@
-"""What other programs take in place of a mask extension."""
+"""Write what other programs take in place of a mask extension."""
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from astropy.io import fits
+from astropy.io.fits.hdu.base import ExtensionHDU
+from PIL import Image, PngImagePlugin
 
+from trailmask.batch._export_images import make_frame, make_map
 from trailmask.batch._options import Options
-from trailmask.core import (
-    COUNT_CARD,
-    DEFAULT_BIT,
-    FlaggedCCDData,
-    Trails,
-    on_any_plane,
-    on_every_plane,
-    unusable_pixels,
+from trailmask.batch._origin import read_export_origin
+from trailmask.core import COUNT_CARD, DEFAULT_BIT, FlaggedCCDData, Trails
+from trailmask.io import (
+    MASK_SUFFIX,
+    ORIGIN_CARD,
+    FrameFile,
+    companion,
+    is_fits,
+    is_frame,
+    make_extensions,
+    science_indices,
 )
-from trailmask.io import MASK_SUFFIX, ORIGIN_CARD, bare_name, is_fits
-from trailmask.masking import fill_with_sky, subtract_trails
 from trailmask.utils import atomic_path
 
-BAD_FLAG = 1
+_MAP_KINDS = ("weight", "flag")
+_FRAME_KINDS = ("zero", "fill", "subtract")
+_PREVIEW_SUFFIXES = (".png", ".jpg", ".jpeg")
+_PREVIEW_FOLDER = "previews"
 
 
 def export_path(output: Path, kind: str, image: int | None = None) -> Path:
-    """Each kind has a folder, so that a stacker can take all of it."""
-    source = output.with_name(output.name.removesuffix(MASK_SUFFIX))
+    """Name an export. Each kind has a folder, so that a stacker can take all of it.
+
+    Parameters
+    ----------
+    output : `~pathlib.Path`
+        The file that holds the frame's masks.
+    kind : str
+        Any kind of export but regions.
+    image : int, optional
+        The image's HDU, if the file has several. Only a PNG holds a single image.
+    """
+    name = output.name.removesuffix(MASK_SUFFIX)
+    stem = name.removesuffix(".fits")
     # SWarp pairs NAME.fits with NAME.weight.fits. Any other suffix stays, so that no two names collide.
-    stem = (
-        bare_name(source) if source.suffix == ".fits" and not is_fits(source.with_suffix("")) else source.name
-    )
-    if kind == "png":
-        return output.parent / kind / (f"{stem}.mask.png" if image is None else f"{stem}.{image}.mask.png")
-    return output.parent / kind / (f"{stem}.{kind}.fits" if kind in ("weight", "flag") else f"{stem}.fits")
+    if is_fits(Path(stem)):
+        stem = name
+    folder = output.parent / kind
+    if kind in _FRAME_KINDS:
+        return folder / f"{stem}.fits"
+    if kind in _MAP_KINDS:
+        return folder / f"{stem}.{kind}.fits"
+    if image is None:
+        return folder / f"{stem}.mask.png"
+    return folder / f"{stem}.{image}.mask.png"
 
 
 def export_paths(output: Path, kinds: Iterable[str]) -> list[Path]:
+    """Name the exports of a file with one image, apart from its region file."""
     return [export_path(output, kind) for kind in kinds if kind != "regions"]
 
 
 class Exports:
-    """The exports of one file that are still to be written."""
+    """The exports of one file that are still to be written.
 
-    def __init__(self, output: Path, indices: list[int], origin: str, options: Options) -> None:
-        self._origin, self._bit = origin, options.bit or DEFAULT_BIT
-        self._images: dict[Path, list[Any]] = defaultdict(list)
+    Parameters
+    ----------
+    output : `~pathlib.Path`
+        The file that holds the frame's masks.
+    indices : list of int
+        The HDUs that are searched.
+    origin : str
+        A digest of the input and the options, in hexadecimal.
+    options : `Options`
+    frame : `~trailmask.io.FrameFile`, optional
+        The input. With it, maps number their HDUs as it does, and a preview is kept from the lights.
+
+    Attributes
+    ----------
+    wanted : dict
+        The path of each missing export, by its kind and HDU.
+
+    Raises
+    ------
+    FileExistsError
+        If an export is there already, but came from something else.
+    """
+
+    def __init__(
+        self,
+        output: Path,
+        indices: list[int],
+        origin: str,
+        options: Options,
+        *,
+        frame: FrameFile | None = None,
+    ) -> None:
+        self._origin = origin
+        self._options = options
+        self._frame = frame
+        self._has_mask_file = output.name.endswith(MASK_SUFFIX)
+        self._images: dict[tuple[str, Path], dict[int, fits.ImageHDU]] = defaultdict(dict)
+        self._added_maps: list[fits.ImageHDU] = []
         self.wanted: dict[tuple[str, int], Path] = {}
-        for kind in set(options.exports) - {"regions"}:
+
+        kinds = sorted(set(options.exports) - {"regions"})
+        if frame is not None and set(kinds) & set(_FRAME_KINDS) and _is_preview(frame.path):
+            output = output.parent / _PREVIEW_FOLDER / output.name
+            warnings.warn(f"Taken for a preview, so its exports are in {output.parent}.", stacklevel=2)
+        for kind in kinds:
             for index in indices:
                 path = export_path(output, kind, index if len(indices) > 1 else None)
                 if options.overwrite or not path.exists():
                     self.wanted[kind, index] = path
-                elif _origin_of(path) != origin:
+                elif read_export_origin(path) != origin:
                     raise FileExistsError(
                         f"{path} exists and came from another input or other options; use --overwrite"
                     )
 
-    def add(self, hdu: Any, index: int, ccd: FlaggedCCDData, trails: Trails) -> None:
+    def add(
+        self, hdu: fits.PrimaryHDU | fits.ImageHDU, index: int, ccd: FlaggedCCDData, trails: Trails
+    ) -> None:
+        """Make the wanted exports of the image in one HDU. `ccd` has the mask from before any search."""
         wanted = {kind: path for (kind, image), path in self.wanted.items() if image == index}
-        mask = trails.to_mask() if wanted else np.empty(0)
+        if not wanted:
+            return
+        mask = trails.to_mask()
+        source = None if self._frame is None else self._frame.path
+        if self._frame is not None and not self._has_mask_file and wanted.keys() & set(_MAP_KINDS):
+            self._note_added_extensions(index, trails, mask)
         for kind, path in wanted.items():
             if kind == "png":
                 _write_png(mask, self._origin, path)
+                continue
+            if kind in _MAP_KINDS:
+                image = make_map(kind, ccd, mask, bit=self._options.bit or DEFAULT_BIT)
             else:
-                header = ccd.meta.copy()
-                if ccd.wcs is not None:
-                    header.update(ccd.wcs.celestial.to_header(relax=True))
-                header[ORIGIN_CARD], header[COUNT_CARD] = self._origin, len(trails)
-                image = fits.ImageHDU(self._pixels(kind, ccd, trails, mask), header)
-                if index:
-                    image.name, image.ver = hdu.name, hdu.ver
-                self._images[path].append(image)
+                image = make_frame(kind, ccd, trails, mask, seed=int(self._origin, 16), source=source)
+            image.header[COUNT_CARD] = len(trails)
+            self._images[kind, path][index] = _name_after(image, hdu, index)
 
     def write(self) -> None:
-        for path, images in self._images.items():
-            if len(images) == 1:
-                hdus = [fits.PrimaryHDU(images[0].data, images[0].header)]
+        """Write the FITS exports of all the images that were added."""
+        for (kind, path), images in self._images.items():
+            if kind in _MAP_KINDS and self._frame is not None and self._frame.stored is not None:
+                hdus = self._mirror_input(kind, images, self._frame.stored.hdus)
+            elif len(images) > 1:
+                hdus = [fits.ImageHDU(), *images.values()]
             else:
-                hdus = [fits.PrimaryHDU(header=fits.Header({ORIGIN_CARD: self._origin})), *images]
+                hdus = list(images.values())
+            primary = fits.PrimaryHDU(hdus[0].data, hdus[0].header)
+            primary.header[ORIGIN_CARD] = self._origin
             with atomic_path(path) as temporary:
-                fits.HDUList(hdus).writeto(temporary, output_verify="silentfix+ignore")
+                fits.HDUList([primary, *hdus[1:]]).writeto(temporary, output_verify="silentfix+ignore")
 
-    def _pixels(self, kind: str, ccd: FlaggedCCDData, trails: Trails, mask: np.ndarray) -> np.ndarray:
-        if kind in ("weight", "flag"):
-            bad = on_any_plane(unusable_pixels(ccd))
-            if kind == "weight":
-                return (~(bad | mask)).astype(np.float32)
-            flags = bad.astype(np.int16 if self._bit < 2**15 else np.int32) * BAD_FLAG
-            flags[mask] |= self._bit
-            return flags
-        if kind == "zero":
-            return np.where(on_every_plane(mask, ccd.shape), ccd.dtype.type(0), ccd.data)
-        values = ccd.data
-        if kind == "subtract" and trails:
-            subtracted = subtract_trails(FlaggedCCDData(values, unit=ccd.unit, mask=ccd.mask), trails=trails)
-            values, mask = subtracted.data, mask & on_any_plane(subtracted.mask)
-        values = fill_with_sky(values, mask, noise=np.random.default_rng(int(self._origin, 16)))
-        if ccd.dtype.kind in "iu":
-            values = np.rint(values).clip(np.iinfo(ccd.dtype).min, np.iinfo(ccd.dtype).max)
-        return values.astype(ccd.dtype)
+    def _note_added_extensions(self, index: int, trails: Trails, mask: np.ndarray) -> None:
+        """A map must also fit the masked copy, or the file after it is masked in place."""
+        assert self._frame is not None
+        hdus = self._frame.hdus
+        bits = self._options.bit, self._options.dq_bit
+        for extension in make_extensions(hdus, index, trails, mask, *bits, self._origin, separate=False):
+            if companion(hdus, extension.name, index) is None:
+                self._added_maps.append(_make_constant_map(extension, value=0))
+
+    def _mirror_input(
+        self, kind: str, maps: dict[int, fits.ImageHDU], hdus: fits.HDUList
+    ) -> list[fits.ImageHDU]:
+        """A map for every HDU, since SWarp and SExtractor pair the two by their numbers.
+
+        Error and mask planes get no weight, so that nothing is measured in them.
+        """
+        science = science_indices(hdus)
+        mirrored = []
+        for index, hdu in enumerate(hdus):
+            if index in maps:
+                mirrored.append(maps[index])
+            else:
+                mirrored.append(_make_constant_map(hdu, value=int(kind == "weight" and index in science)))
+        return mirrored + self._added_maps
+
+
+def _make_constant_map(hdu: ExtensionHDU | fits.PrimaryHDU, value: int) -> fits.ImageHDU:
+    """A map in the shape of an image, or an empty HDU in the place of anything else."""
+    if not hdu.is_image or len(hdu.shape) < 2:
+        return fits.ImageHDU()
+    return fits.ImageHDU(np.full(hdu.shape[-2:], value, np.uint8))
+
+
+def _name_after(image: fits.ImageHDU, hdu: fits.PrimaryHDU | fits.ImageHDU, index: int) -> fits.ImageHDU:
+    if index > 0:
+        image.name = hdu.name
+        image.ver = hdu.ver
+    return image
+
+
+def _is_preview(path: Path) -> bool:
+    """Whether a file is a JPEG or PNG picture beside frames of a better format."""
+    if path.suffix.lower() not in _PREVIEW_SUFFIXES:
+        return False
+    for other in path.parent.iterdir():
+        is_picture = other.suffix.lower() in _PREVIEW_SUFFIXES
+        if not is_picture and not other.name.startswith(".") and is_frame(other):
+            return True
+    return False
 
 
 def _write_png(mask: np.ndarray, origin: str, path: Path) -> None:
-    from PIL import Image, PngImagePlugin
-
     text = PngImagePlugin.PngInfo()
     text.add_text(ORIGIN_CARD, origin)
+    picture = Image.fromarray(mask.view(np.uint8) * np.uint8(255))
     with atomic_path(path) as temporary:
-        Image.fromarray(mask.view(np.uint8) * np.uint8(255)).save(temporary, pnginfo=text, compress_level=1)
-
-
-def _origin_of(path: Path) -> str | None:
-    from PIL import PngImagePlugin
-
-    try:
-        if path.suffix == ".png":
-            with PngImagePlugin.PngImageFile(path) as picture:
-                return picture.info.get(ORIGIN_CARD)
-        return fits.getheader(path).get(ORIGIN_CARD)
-    except (OSError, SyntaxError):
-        return None
+        picture.save(temporary, pnginfo=text, compress_level=1)
