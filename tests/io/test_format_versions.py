@@ -197,7 +197,8 @@ def test_trails_never_pose_as_another_named_bit(tmp_path, frame, dtype, cards, o
     np.testing.assert_array_equal(fits.getdata("a.fits", "MASK"), plane)
 
 
-def test_bit_that_means_something_else_is_refused(frame, capsys):
+def test_bit_that_means_something_else_is_set_only_with_a_warning(frame, capsys):
     write_pipeline_file("a.fits", frame, np.zeros(frame.shape, "i4"), LSST_BITS)
-    assert mask("a.fits", "--bit", 8) == 1
-    assert "the bit 8 means CR" in "".join(capsys.readouterr())
+    assert mask("a.fits", "--bit", 8) == 0
+    assert "means CR" in "".join(capsys.readouterr())
+    assert covered(fits.getdata("masked/a.fits", "MASK") == 8, LINE) == 1

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 from astropy.io import fits
 
@@ -15,7 +17,7 @@ _MAX_BITS = 63  # in a signed 64-bit integer
 def choose_trail_value(plane: np.ndarray | None, header: fits.Header, bit: int | None) -> int:
     """Choose what to set on trails in a MASK plane.
 
-    In a plane whose header names its bits, trails never take a bit that means something else.
+    In a plane whose header names its bits, trails take one that means something else only if asked to.
 
     Parameters
     ----------
@@ -45,7 +47,7 @@ def choose_trail_value(plane: np.ndarray | None, header: fits.Header, bit: int |
     if bit not in names:
         _name_bit(header, bit, _TRAIL if _STREAK in named_bits else _STREAK)
     elif names[bit] not in (_STREAK, _TRAIL):
-        raise ValueError(f"the bit {bit} means {names[bit]} in its MASK; give another --bit, or none")
+        warnings.warn(f"The bit {bit} now marks trails, but means {names[bit]} in its MASK.", stacklevel=2)
     return bit
 
 
