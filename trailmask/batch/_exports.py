@@ -34,7 +34,7 @@ _PREVIEW_SUFFIXES = (".png", ".jpg", ".jpeg")
 _PREVIEW_FOLDER = "previews"
 
 
-def export_path(output: Path, kind: str, image: int | None = None) -> Path:
+def export_path(output: Path, kind: str, image: int | None = None, *, is_preview: bool = False) -> Path:
     """Name an export. Each kind has a folder, so that a stacker can take all of it.
 
     Parameters
@@ -45,6 +45,8 @@ def export_path(output: Path, kind: str, image: int | None = None) -> Path:
         Any kind of export but regions.
     image : int, optional
         The image's HDU, if the file has several. Only a PNG holds a single image.
+    is_preview : bool, optional
+        Whether the frame is a camera's preview, whose FITS exports must not lie among the lights.
     """
     name = output.name.removesuffix(MASK_SUFFIX)
     stem = name.removesuffix(".fits")
@@ -52,6 +54,8 @@ def export_path(output: Path, kind: str, image: int | None = None) -> Path:
     if is_fits(Path(stem)):
         stem = name
     folder = output.parent / kind
+    if is_preview and kind != "png":
+        folder = output.parent / _PREVIEW_FOLDER / kind
     if kind in _FRAME_KINDS:
         return folder / f"{stem}.fits"
     if kind in _MAP_KINDS:
@@ -110,12 +114,13 @@ class Exports:
         self.wanted: dict[tuple[str, int], Path] = {}
 
         kinds = sorted(set(options.exports) - {"regions"})
-        if frame is not None and set(kinds) & set(_FRAME_KINDS) and _is_preview(frame.path):
-            output = output.parent / _PREVIEW_FOLDER / output.name
-            warnings.warn(f"Taken for a preview, so its exports are in {output.parent}.", stacklevel=2)
+        has_fits_kind = any(kind != "png" for kind in kinds)
+        is_preview = has_fits_kind and frame is not None and _is_preview(frame.path)
+        if is_preview:
+            warnings.warn(f"Taken for a preview, so its exports are under {_PREVIEW_FOLDER}.", stacklevel=2)
         for kind in kinds:
             for index in indices:
-                path = export_path(output, kind, index if len(indices) > 1 else None)
+                path = export_path(output, kind, index if len(indices) > 1 else None, is_preview=is_preview)
                 if options.overwrite or not path.exists():
                     self.wanted[kind, index] = path
                 elif read_export_origin(path) != origin:
