@@ -186,6 +186,10 @@ def test_an_excluded_line_takes_away_its_own_trail_only(tmp_path):
     np.testing.assert_array_equal(label.points, [(200, 0), (200, 511)])
 
 
+def test_a_line_of_no_length_marks_nothing(tmp_path):
+    assert draw(tmp_path, "image\nline(5,5,5,5)").trails == []
+
+
 def test_shuffled_lines_are_joined_into_their_trails(tmp_path):
     rng = np.random.default_rng(0)
     x = np.linspace(0, 500, 200)

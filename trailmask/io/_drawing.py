@@ -17,6 +17,7 @@ from trailmask.io._shapes import Shape, make_box
 
 _MAX_GAP = 4.0  # pixels between the ends of two lines that were drawn to meet
 _MAX_NUMBERED_GAP = 20.0  # pixels, for two lines with the same trail number
+_MAX_NEIGHBOURS = 8  # ends that each end is tried with, so that a heap of lines takes linear time
 _TYPICAL_WIDTH = 8.0  # pixels, of a line that has no width tag
 _CUT_STEP = 0.5  # pixels between the places where a line may be cut
 _MIN_PARALLEL_COSINE = 0.98  # lines within 11 degrees run along each other; others cross
@@ -92,10 +93,11 @@ def _pair_ends(lines: list[Shape], max_gap: float) -> dict[int, int]:
     """Pair the ends that meet, nearest first. Line i starts at end 2i and stops at end 2i + 1."""
     ends = np.reshape([line.points[[0, -1]] for line in lines], (-1, 2))
     outward = ends - np.reshape([line.points[[1, -2]] for line in lines], (-1, 2))
-    pairs = KDTree(ends).query_pairs(max_gap, output_type="ndarray")
-    gaps = np.linalg.norm(ends[pairs[:, 0]] - ends[pairs[:, 1]], axis=1)
+    gaps, neighbours = KDTree(ends).query(ends, k=_MAX_NEIGHBOURS)
+    near, ranks = np.nonzero(gaps <= max_gap)
+    pairs = np.column_stack([near, neighbours[near, ranks]])
     partners: dict[int, int] = {}
-    for end, other in pairs[np.argsort(gaps)].tolist():
+    for end, other in pairs[np.argsort(gaps[near, ranks])].tolist():
         is_free = end not in partners and other not in partners
         if is_free and end // 2 != other // 2 and outward[end] @ outward[other] < 0:
             partners[end] = other
