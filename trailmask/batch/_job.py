@@ -81,7 +81,7 @@ class FileJob:
             self._check_permission(own)
 
         result = FileResult(self.source, self.output, "kept" if is_kept else "written")
-        exports = self._plan_exports(own)
+        exports = self._plan_exports(frame, own)
         extensions = Extensions()
         for history in histories:
             trails = self._find_and_export(history, exports, result)
@@ -152,7 +152,7 @@ class FileJob:
         )
         return is_in_place or is_same_choice
 
-    def _plan_exports(self, own: list[EarlierMasks]) -> list[Exports]:
+    def _plan_exports(self, frame: FrameFile, own: list[EarlierMasks]) -> list[Exports]:
         """The exports that are asked for, and those of this frame that lack its latest correction."""
         indices = list(self.corrections)
         outdated = tuple(
@@ -161,13 +161,15 @@ class FileJob:
         asked = tuple(kind for kind in self.options.exports if kind not in outdated)
         renewing = replace(self.options, exports=outdated, overwrite=True)
         return [
-            Exports(self.output, indices, str(self.origin), options)
+            Exports(self.output, indices, str(self.origin), options, frame=frame)
             for options in (replace(self.options, exports=asked), renewing)
         ]
 
     def _is_export_outdated(self, kind: str, own: list[EarlierMasks]) -> bool:
         first_image = min(self.corrections) if len(self.corrections) > 1 else None
         path = export_path(self.output, kind, first_image)
+        if not path.exists():
+            path = export_path(self.output, kind, first_image, is_preview=True)
         if not path.exists() or path.resolve() in self.options.protected:
             return False
         text = read_export_origin(path) or ""
@@ -225,7 +227,15 @@ class FileJob:
 
     def _make_extensions(self, history: ImageHistory, trails: Trails, mask: np.ndarray) -> dict[str, bytes]:
         bits = self.options.bit, self.options.dq_bit
-        hdus = make_extensions(history.frame.hdus, history.index, trails, mask, *bits, str(self.origin))
+        hdus = make_extensions(
+            history.frame.hdus,
+            history.index,
+            trails,
+            mask,
+            *bits,
+            str(self.origin),
+            separate=is_mask_file(self.output),
+        )
         by_name = {hdu.name: hdu for hdu in hdus}
         by_name["TRAILS"].header.extend(history.make_cards(self.corrections[history.index]))
         return {name: serialise_hdu(hdu) for name, hdu in by_name.items()}
