@@ -279,9 +279,17 @@ def test_seeds_drawn_on_a_picture_find_a_faint_trail(tmp_path):
 
 
 def test_to_regions_comes_back_in_place(tmp_path, frame):
-    for ccd in (write_picture("a.png", frame), CCDData(frame, unit="adu")):
-        shapes = trailmask.find_trails(ccd).to_regions()
+    picture = write_picture("a.png", frame)
+    assert main(["mask", "a.png"]) == 0
+    from_fits = CCDData(frame, unit="adu")
+    for ccd, trails, shown in [
+        (from_fits, trailmask.find_trails(from_fits), LINE),
+        (picture, trailmask.find_trails(picture)[:1], [(0, 411), (511, 131)]),
+        (picture, trailmask.read_trails("a.png"), [(0, 411), (511, 131)]),
+    ]:
+        shapes = trails.to_regions()
         shapes.write("a.reg", overwrite=True)
+        assert end_error(read_drawing(tmp_path / "a.reg", BLANK).trails[0], shown) < 2
         for drawing in (regions_to_drawing(shapes, ccd), read_drawing(tmp_path / "a.reg", ccd)):
             assert end_error(drawing.trails[0], LINE) < 2
 

@@ -42,6 +42,8 @@ class Trails(Sequence):
     limit : float, optional
         The frame's detection limit: the `Trail.surface_brightness` at which a trail of 4 pixels FWHM
         across the frame's shorter side has a signal-to-noise ratio of 10. NaN if nothing could be searched.
+    source_format : str, optional
+        The format that the frame was read from. DS9 shows every one but ``"FITS"`` with the rows reversed.
 
     Examples
     --------
@@ -62,12 +64,14 @@ class Trails(Sequence):
         wcs: WCS | None = None,
         unit: UnitBase | None = None,
         limit: float = np.nan,
+        source_format: str = "FITS",
     ) -> None:
         self._trails = tuple(trails)
         self.shape = (shape[0], shape[1])
         self.wcs = wcs
         self.unit = unit
         self.limit = limit
+        self.source_format = source_format
         for trail in self._trails:
             if not isinstance(trail, Trail):
                 raise TypeError(f"Got {type(trail).__name__}; expected Trail.")
@@ -88,7 +92,14 @@ class Trails(Sequence):
 
     def with_trails(self, trails: Iterable[Trail]) -> Trails:
         """Return other trails in the same frame, with its shape, WCS, unit and detection limit."""
-        return Trails(trails, self.shape, wcs=self.wcs, unit=self.unit, limit=self.limit)
+        return Trails(
+            trails,
+            self.shape,
+            wcs=self.wcs,
+            unit=self.unit,
+            limit=self.limit,
+            source_format=self.source_format,
+        )
 
     def of_kind(self, kinds: str | Iterable[str]) -> Trails:
         """Return the trails of the given kinds: ``"satellite"``, ``"meteor"`` or ``"aircraft"``.
@@ -113,8 +124,8 @@ class Trails(Sequence):
         return make_catalogue(self, wcs=self.wcs, unit=self.unit, limit=self.limit)
 
     def to_regions(self) -> Regions:
-        """Return the centre lines as `regions.Regions`, to correct in DS9. See :ref:`labels`."""
-        return trails_to_regions(self)
+        """Return the centre lines as `regions.Regions`, in DS9's pixels. See :ref:`region-files`."""
+        return trails_to_regions(self, flip=self.source_format != "FITS")
 
     def plot(self, frame: FrameLike | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw each trail's outline and kind.

@@ -28,7 +28,7 @@ from trailmask.io._extensions import own_extension, table_to_trails, users_plane
 from trailmask.io._frame_file import open_frame
 from trailmask.io._hdus import HduKey, companion, select_hdus, squeezed
 from trailmask.io._header import full_header
-from trailmask.io._keywords import get_unit
+from trailmask.io._keywords import get_source_format, get_unit
 from trailmask.io._layout import Hdu
 from trailmask.io._quality import find_bad_pixels
 from trailmask.io._wcs import take_wcs
@@ -131,8 +131,10 @@ def read_trails(path: str | os.PathLike, hdu: HduKey | None = None) -> Trails:
         table = own_extension(file.hdus, "TRAILS", index)
         if table is None:
             raise ValueError("it has no TRAILS extension; run 'trailmask mask' on it first")
-        wcs = take_wcs(full_header(file.hdus, index), file.hdus, ndim=2)
-        return table_to_trails(table, wcs)
+        header = full_header(file.hdus, index)
+        trails = table_to_trails(table, take_wcs(header, file.hdus, ndim=2))
+        trails.source_format = get_source_format(header)
+        return trails
 
 
 def read_image(

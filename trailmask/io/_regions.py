@@ -45,13 +45,7 @@ def write_regions(trails: Trails, path: Path, *, frame: FrameLike, comment: str 
     comment : str, optional
         Goes on the last line. DS9 drops it when it saves the file.
     """
-    regions = trails.to_regions()
-    if _is_flipped(frame):
-        make_point = require("regions", "all").PixCoord
-        for line in regions:
-            line.start = make_point(line.start.x, trails.shape[0] - 1 - line.start.y)
-            line.end = make_point(line.end.x, trails.shape[0] - 1 - line.end.y)
-            line.meta["tag"].append("origin=lower")
+    regions = Trails(trails, trails.shape, source_format=_get_format(frame)).to_regions()
     text = regions.serialize(format="ds9", precision=2) or _EMPTY_FILE
     if comment:
         text += f"# {comment}\n"
@@ -85,7 +79,7 @@ def read_drawing(path: Path, frame: FrameLike) -> Drawing:
     coordinates = _make_coordinate_map(frame)
     try:
         shapes = parse_ds9(text, coordinates)
-        if _is_flipped(frame):
+        if _get_format(frame) != "FITS":
             # Lines that were typed into such a file count from the top, as the others in it do.
             is_old_export = text.startswith(_FIRST_LINE_OF_EXPORTS) and any(map(_is_unflipped_export, shapes))
             origin = "upper" if is_old_export else "lower"
@@ -108,7 +102,7 @@ def regions_to_drawing(shapes: Iterable[Region], frame: FrameLike) -> Drawing:
         if isinstance(region, regions.TextPixelRegion | regions.TextSkyRegion):
             continue
         shape = _region_to_shape(region, coordinates)
-        if _is_flipped(frame):
+        if _get_format(frame) != "FITS":
             origin = "lower" if region.visual.get("default_style") == "ds9" else "upper"
             shape = _flip_shape(shape, coordinates.shape[0], origin)
         converted.append(shape)
@@ -148,8 +142,8 @@ def _make_coordinate_map(frame: FrameLike) -> CoordinateMap:
     return CoordinateMap(frame_shape(values.shape), header, getattr(frame, "wcs", None))
 
 
-def _is_flipped(frame: FrameLike) -> bool:
-    return get_source_format(getattr(frame, "meta", None) or {}) != "FITS"
+def _get_format(frame: FrameLike) -> str:
+    return get_source_format(getattr(frame, "meta", None) or {})
 
 
 def _is_unflipped_export(shape: Shape) -> bool:

@@ -24,7 +24,7 @@ from trailmask.core import (
 )
 from trailmask.detect import measure_line
 from trailmask.imaging import Pyramid, line_length
-from trailmask.io import Drawing, read_drawing, regions_to_drawing
+from trailmask.io import Drawing, get_source_format, read_drawing, regions_to_drawing
 
 if TYPE_CHECKING:
     from regions import Regions
@@ -67,7 +67,13 @@ def read_regions(path: str | os.PathLike, frame: FrameLike) -> Trails:
     drawing = read_drawing(Path(path), frame)
     pyramid = Pyramid(grey_pixels(values, bad_pixels(frame, mask)))
     trails = [label_to_trail(label, pyramid) for label in _list_labels(drawing)]
-    return Trails(trails, pyramid.shape, wcs=getattr(frame, "wcs", None), unit=getattr(frame, "unit", None))
+    return Trails(
+        trails,
+        pyramid.shape,
+        wcs=getattr(frame, "wcs", None),
+        unit=getattr(frame, "unit", None),
+        source_format=get_source_format(getattr(frame, "meta", None) or {}),
+    )
 
 
 def label_to_trail(label: Label, pyramid: Pyramid) -> Trail:

@@ -10,6 +10,7 @@ from typing import Any
 
 from trailmask.core import KINDS, Trails, bad_pixels, check_kinds, unpack_frame
 from trailmask.detect import Network, Orientation, Verifier, detect, model_files
+from trailmask.io import get_source_format
 from trailmask.masking._corrections import seed_lines
 from trailmask.utils import thread_pool
 
@@ -43,9 +44,10 @@ class TrailFinder:
         for line in map(turn.to_frame, empty_seeds):
             warnings.warn(f"Found no trail along the seed from {line[0]} to {line[-1]}.", stacklevel=3)
         wcs, unit = getattr(data, "wcs", None), getattr(data, "unit", None)
-        return Trails(map(turn.restore_trail, found), turn.shape, wcs=wcs, unit=unit, limit=limit).of_kind(
-            kinds
-        )
+        source_format = get_source_format(getattr(data, "meta", None) or {})
+        restored = map(turn.restore_trail, found)
+        trails = Trails(restored, turn.shape, wcs=wcs, unit=unit, limit=limit, source_format=source_format)
+        return trails.of_kind(kinds)
 
 
 def find_trails(
