@@ -115,6 +115,24 @@ def test_it_reaches_a_stack_of_the_frames_from_their_copies():
     assert np.median(frame_count) == 3
 
 
+def test_it_reaches_the_exports_of_a_preview():
+    write_frame()
+    Image.fromarray((fits.getdata("night/a.fits") - 900).clip(1, 255).astype("u1")).save("night/b.png")
+    assert mask("night --export zero") == 0
+    Path("night/b.reg").write_text("image\n")
+    (export,) = Path("masked/previews/zero").iterdir()
+    assert not fits.getdata(export).all()
+    assert mask("night/b.png --corrections replace --overwrite") == 0
+    assert fits.getdata(export).all()
+
+
+def test_a_typed_correction_of_a_picture_stays_where_format_1_put_it():
+    shutil.copytree(DATA / "format_1_night" / "picture", "night")
+    for _ in range(2):
+        assert mask("night --in-place --overwrite --corrections replace") == 0
+        assert list_masked("night/a.png", [[(30, 10), (100, 30)]])
+
+
 def test_deleting_every_trail_lasts():
     write_frame()
     correct("--masks-only", "# Region file format: DS9 version 4.1\nimage\n")

@@ -13,7 +13,8 @@ import numpy as np
 from trailmask.batch._corrections import Correction, ImageHistory
 from trailmask.batch._cutouts import make_cutouts
 from trailmask.batch._earlier import EarlierMasks, read_earlier_masks
-from trailmask.batch._exports import Exports, export_path
+from trailmask.batch._export_places import list_export_places
+from trailmask.batch._exports import Exports
 from trailmask.batch._options import EXPORTS, FileResult, Options
 from trailmask.batch._origin import Origin, read_export_origin
 from trailmask.batch._region_files import export_regions
@@ -155,21 +156,20 @@ class FileJob:
     def _plan_exports(self, frame: FrameFile, own: list[EarlierMasks]) -> list[Exports]:
         """The exports that are asked for, and those of this frame that lack its latest correction."""
         indices = list(self.corrections)
-        outdated = tuple(
-            kind for kind in EXPORTS if kind != "regions" and self._is_export_outdated(kind, own)
-        )
+        first_image = indices[0] if len(indices) > 1 else None
+        outdated = []
+        for kind in EXPORTS:
+            places = list_export_places(self.source, self.output, [kind], first_image)
+            if any(self._is_export_outdated(path, own) for path in places):
+                outdated.append(kind)
         asked = tuple(kind for kind in self.options.exports if kind not in outdated)
-        renewing = replace(self.options, exports=outdated, overwrite=True)
+        renewing = replace(self.options, exports=tuple(outdated), overwrite=True)
         return [
             Exports(self.output, indices, str(self.origin), options, frame=frame)
             for options in (replace(self.options, exports=asked), renewing)
         ]
 
-    def _is_export_outdated(self, kind: str, own: list[EarlierMasks]) -> bool:
-        first_image = min(self.corrections) if len(self.corrections) > 1 else None
-        path = export_path(self.output, kind, first_image)
-        if not path.exists():
-            path = export_path(self.output, kind, first_image, is_preview=True)
+    def _is_export_outdated(self, path: Path, own: list[EarlierMasks]) -> bool:
         if not path.exists() or path.resolve() in self.options.protected:
             return False
         text = read_export_origin(path) or ""

@@ -10,7 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trailmask.batch._exports import export_path, export_paths
+from trailmask.batch._export_places import list_export_places
+from trailmask.batch._exports import export_path
 from trailmask.batch._options import EXPORTS, Options
 from trailmask.batch._origin import read_export_origin
 from trailmask.batch._region_files import list_region_paths, region_path
@@ -119,7 +120,7 @@ def check_plan(plan: OutputPlan, options: Options, summaries: Iterable[Path] = (
     for source, output in plan.outputs.items():
         if output != source:
             written.append(output)
-        written += export_paths(output, options.exports)
+        written += list_export_places(source, output, options.exports)
         read += _list_companions(source, output)
         # One that exists is replaced only if it is our own unedited export.
         regions = region_path(output)

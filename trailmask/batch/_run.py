@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from trailmask.batch._exports import export_paths
+from trailmask.batch._export_places import list_export_places
 from trailmask.batch._one_file import try_file
 from trailmask.batch._options import FileResult, Options
 from trailmask.batch._plan import check_plan, plan_outputs
@@ -204,6 +204,7 @@ def _try_pair(pair: tuple[Path, Path], options: Options) -> FileResult:
 
 def _clear_leftovers(outputs: dict[Path, Path], options: Options) -> None:
     paths = []
-    for output in outputs.values():
-        paths += [output, output.resolve(), region_path(output), *export_paths(output, options.exports)]
+    for source, output in outputs.items():
+        paths += [output, output.resolve(), region_path(output)]
+        paths += list_export_places(source, output, options.exports)
     clear_leftovers(paths)
