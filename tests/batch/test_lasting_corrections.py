@@ -133,6 +133,15 @@ def test_a_typed_correction_of_a_picture_stays_where_format_1_put_it():
         assert list_masked("night/a.png", [[(30, 10), (100, 30)]])
 
 
+def test_a_new_correction_of_a_picture_may_be_the_mirror_image_of_the_last():
+    Path("night").mkdir()
+    shutil.copy(DATA / "format_1_night" / "picture" / "a.png", "night")
+    for y in (11, 118):
+        Path("night/a.reg").write_text(f"image\nline(31,{y},101,{y}) # tag={{width=5}}\n")
+        assert mask("night --overwrite --corrections replace") == 0
+        assert list_masked("night/a.png", [[(30, 128 - y), (100, 128 - y)]])
+
+
 def test_deleting_every_trail_lasts():
     write_frame()
     correct("--masks-only", "# Region file format: DS9 version 4.1\nimage\n")

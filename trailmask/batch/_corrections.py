@@ -23,6 +23,7 @@ from trailmask.io import FrameFile, bare_name, read_image, users_plane
 from trailmask.masking import read_regions
 from trailmask.utils import identify_file
 
+_FORMAT_CARD = "CORRFMT"
 _MAX_SEED_OFFSET = 20.0  # pixels; a seed may be 14 off, and its trail is then centred again
 _MAX_EXPORT_OFFSET = 5.0  # pixels between two versions' centre lines of one trail
 
@@ -41,18 +42,22 @@ class Correction:
         For ``"replace"``, the trails to mask.
     seeds : list of `~numpy.ndarray`
         For ``"seed"``, the lines to search along, each N × 2 positions (x, y).
+    is_format_1 : bool
+        Whether it was first made with format 1.
     """
 
     mode: str = ""
     date: str = ""
     trails: tuple[Trail, ...] = ()
     seeds: list[np.ndarray] = field(default_factory=list)
+    is_format_1: bool = False
 
     @classmethod
     def from_masks(cls, masks: EarlierMasks) -> Correction:
         """Return the correction that a file holds."""
         trails = tuple(masks.trails) if masks.correction == "replace" else ()
-        return cls(masks.correction, masks.date, trails, masks.seeds)
+        is_format_1 = masks.is_format_1 or masks.table.header.get(_FORMAT_CARD) == 1
+        return cls(masks.correction, masks.date, trails, masks.seeds, is_format_1)
 
     @property
     def is_active(self) -> bool:
@@ -133,6 +138,8 @@ class ImageHistory:
         header = self.frame.make_table_cards(self.index, correction=correction.mode, date=correction.date)
         if correction.mode == "seed":
             header[SEEDS_CARD] = correction.format_seeds()
+        if correction.is_format_1:
+            header[_FORMAT_CARD] = 1, "format in which the correction was made"
         # Only the output that is about to be replaced can tell whose an unmarked region file is.
         exported = self._find_exported_regions()
         if exported is not None and not exported.marker:
@@ -168,7 +175,7 @@ class ImageHistory:
         for masks in matching:
             seeds = self._infer_seeds(masks) if masks.is_format_1 else []
             if seeds:
-                return Correction("seed", _format_modified(masks.path), seeds=seeds)
+                return Correction("seed", _format_modified(masks.path), seeds=seeds, is_format_1=True)
         return Correction()
 
     def _infer_seeds(self, masks: EarlierMasks) -> list[np.ndarray]:
@@ -194,13 +201,15 @@ class ImageHistory:
 
     def _is_mirror_image(self, new: Correction, stored: Correction) -> bool:
         """Whether a region file is the one that format 1 applied, and has only come to be read flipped."""
+        if not stored.is_format_1 or new.mode != stored.mode:
+            return False
         max_offset = _MAX_SEED_OFFSET if new.mode == "seed" else _MAX_EXPORT_OFFSET
 
         def are_stored(lines: list[np.ndarray]) -> bool:
             is_each_stored = all(_lies_along(line, stored.lines, max_offset) for line in lines)
             return len(lines) == len(stored.lines) and is_each_stored
 
-        return new.mode == stored.mode and are_stored(self._mirror(new.lines)) and not are_stored(new.lines)
+        return are_stored(self._mirror(new.lines)) and not are_stored(new.lines)
 
     def _choose_region_file(self, stored: Correction, options: Options) -> Path | None:
         """The one that the user saved last."""
