@@ -186,6 +186,7 @@ def test_every_real_fits_file(real_frames, tmp_path):
     for path in paths:
         before, after = trailmask.read(path), trailmask.read(tmp_path / "masked" / path.name)
         np.testing.assert_array_equal(before.data, after.data)
-        np.testing.assert_array_equal(after.flags != 0, after.mask)
+        was_bad = False if before.mask is None else before.mask
+        np.testing.assert_array_equal((after.flags != 0) | was_bad, after.mask)
         after.write("again.fits", overwrite=True)
         np.testing.assert_array_equal(trailmask.read("again.fits").data, before.data)

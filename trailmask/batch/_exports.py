@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -63,11 +62,6 @@ def export_path(output: Path, kind: str, image: int | None = None, *, is_preview
     if image is None:
         return folder / f"{stem}.mask.png"
     return folder / f"{stem}.{image}.mask.png"
-
-
-def export_paths(output: Path, kinds: Iterable[str]) -> list[Path]:
-    """Name the exports of a file with one image, apart from its region file."""
-    return [export_path(output, kind) for kind in kinds if kind != "regions"]
 
 
 class Exports:

@@ -222,7 +222,7 @@ def _copy_frame(frame: FrameLike, values: np.ndarray) -> NDData:
         return FlaggedCCDData(values.copy(), unit=getattr(frame, "unit", "adu"))
     if type(frame) not in (CCDData, FlaggedCCDData):
         return deepcopy(frame)
-    names = "meta", "wcs", "flags", "psf", "frame_count"
+    names = "meta", "wcs", "flags", "psf", "frame_count", "rejected"
     attributes = {name: deepcopy(getattr(frame, name, None)) for name in names}
     if frame.uncertainty is not None:
         attributes["uncertainty"] = type(frame.uncertainty)(frame.uncertainty, copy=True)
