@@ -72,8 +72,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from trailmask.movers import Inputs, Networks, get_time_unit, prepare_search, run_search, write_outputs
+    from trailmask.night import Calibration
     from trailmask.series import Spool
-    from trailmask.stacking import Calibration
 
     # Refuse now what would otherwise fail after the search.
     get_time_unit(arguments.max_rate)

@@ -79,7 +79,7 @@ def test_dithers_rotation_a_flip_and_frames_that_do_not_belong(tmp_path, capsys)
     assert "Skipped 1" in out
     rejected = Table.read(tmp_path / "stack.fits", hdu="REJECTED")
     assert list(rejected["file"][rejected["reason"] == "trail"]) == [f"{i}.fits" for i in range(1, 6)]
-    assert [line.split(": ")[0].rpartition("/")[2] for line in err.splitlines()] == [
+    assert sorted(line.split(": ")[0].rpartition("/")[2] for line in err.splitlines()) == [
         "0 clouds.fits",
         "cut.fits",
         "elsewhere.fits",
