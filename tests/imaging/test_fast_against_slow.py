@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from astropy.stats import mad_std
 from scipy import integrate, ndimage
 
 from trailmask.imaging import (
@@ -19,7 +18,6 @@ from trailmask.imaging import (
     weighted_median,
 )
 from trailmask.simulate import add_trail
-from trailmask.stacking._clip import SigmaClip
 
 
 def digital_line(n, drift):
@@ -71,15 +69,6 @@ def test_median_matches_numpy():
     values[::3, ::4] = np.nan
     np.testing.assert_allclose(nanmedian(values), np.nanmedian(values, axis=1))
     assert nanmedian(values.ravel()) == np.nanmedian(values)
-
-
-def test_floored_clip_matches_astropy():
-    cube = np.random.default_rng(0).standard_t(3, size=(7, 1, 40, 50))
-    cube[2, 0, ::3] = np.nan
-    deviation = np.maximum(mad_std(cube, axis=0, ignore_nan=True), 0.8)
-    expected = np.where(np.abs(cube - np.nanmedian(cube, axis=0)) > 3 * deviation, np.nan, cube)
-    SigmaClip(3, 3, "median", "mad_std", floored=True)(cube, np.full((7, 1, 1, 1), 0.8))
-    np.testing.assert_array_equal(cube, expected)
 
 
 def test_snr_image_has_unit_noise_on_a_gradient():

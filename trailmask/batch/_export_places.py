@@ -19,5 +19,5 @@ def list_export_places(
     kinds = [kind for kind in kinds if kind != "regions"]
     paths = [export_path(output, kind, image) for kind in kinds]
     if is_other_format(source):
-        paths += [export_path(output, kind, image, is_preview=True) for kind in kinds]
+        paths += [export_path(output, kind, image, as_preview=True) for kind in kinds]
     return list(dict.fromkeys(paths))

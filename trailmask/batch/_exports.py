@@ -21,7 +21,7 @@ from trailmask.io import (
     FrameFile,
     companion,
     is_fits,
-    is_frame,
+    is_preview,
     make_extensions,
     science_indices,
 )
@@ -29,11 +29,10 @@ from trailmask.utils import atomic_path
 
 _MAP_KINDS = ("weight", "flag")
 _FRAME_KINDS = ("zero", "fill", "subtract")
-_PREVIEW_SUFFIXES = (".png", ".jpg", ".jpeg")
 _PREVIEW_FOLDER = "previews"
 
 
-def export_path(output: Path, kind: str, image: int | None = None, *, is_preview: bool = False) -> Path:
+def export_path(output: Path, kind: str, image: int | None = None, *, as_preview: bool = False) -> Path:
     """Name an export. Each kind has a folder, so that a stacker can take all of it.
 
     Parameters
@@ -44,7 +43,7 @@ def export_path(output: Path, kind: str, image: int | None = None, *, is_preview
         Any kind of export but regions.
     image : int, optional
         The image's HDU, if the file has several. Only a PNG holds a single image.
-    is_preview : bool, optional
+    as_preview : bool, optional
         Whether the frame is a camera's preview, whose FITS exports must not lie among the lights.
     """
     name = output.name.removesuffix(MASK_SUFFIX)
@@ -53,7 +52,7 @@ def export_path(output: Path, kind: str, image: int | None = None, *, is_preview
     if is_fits(Path(stem)):
         stem = name
     folder = output.parent / kind
-    if is_preview and kind != "png":
+    if as_preview and kind != "png":
         folder = output.parent / _PREVIEW_FOLDER / kind
     if kind in _FRAME_KINDS:
         return folder / f"{stem}.fits"
@@ -109,12 +108,12 @@ class Exports:
 
         kinds = sorted(set(options.exports) - {"regions"})
         has_fits_kind = any(kind != "png" for kind in kinds)
-        is_preview = has_fits_kind and frame is not None and _is_preview(frame.path)
-        if is_preview:
+        as_preview = has_fits_kind and frame is not None and is_preview(frame.path)
+        if as_preview:
             warnings.warn(f"Taken for a preview, so its exports are under {_PREVIEW_FOLDER}.", stacklevel=2)
         for kind in kinds:
             for index in indices:
-                path = export_path(output, kind, index if len(indices) > 1 else None, is_preview=is_preview)
+                path = export_path(output, kind, index if len(indices) > 1 else None, as_preview=as_preview)
                 if options.overwrite or not path.exists():
                     self.wanted[kind, index] = path
                 elif read_export_origin(path) != origin:
@@ -196,17 +195,6 @@ def _name_after(image: fits.ImageHDU, hdu: fits.PrimaryHDU | fits.ImageHDU, inde
         image.name = hdu.name
         image.ver = hdu.ver
     return image
-
-
-def _is_preview(path: Path) -> bool:
-    """Whether a file is a JPEG or PNG picture beside frames of a better format."""
-    if path.suffix.lower() not in _PREVIEW_SUFFIXES:
-        return False
-    for other in path.parent.iterdir():
-        is_picture = other.suffix.lower() in _PREVIEW_SUFFIXES
-        if not is_picture and not other.name.startswith(".") and is_frame(other):
-            return True
-    return False
 
 
 def _write_png(mask: np.ndarray, origin: str, path: Path) -> None:

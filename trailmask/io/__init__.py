@@ -35,6 +35,7 @@ from trailmask.io._names import (
     is_frame,
     is_mask_file,
     is_other_format,
+    is_preview,
     list_files,
     list_frames,
 )
@@ -88,6 +89,7 @@ __all__ = [
     "is_mask_file",
     "is_master",
     "is_other_format",
+    "is_preview",
     "is_usable_wcs",
     "list_files",
     "list_frames",

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
-from trailmask.utils import expand_wildcards
+from trailmask.utils import FileState, expand_wildcards
 
 MASK_SUFFIX = ".mask.fits"
 _RAW = "3fr|arw|cr2|cr3|crw|dng|iiq|mrw|nef|nrw|orf|pef|raf|rw2|sr2|srw"
 _FITS = re.compile(r"\.(fits?|fts)(\.fz)?(\.gz|\.bz2)?$|\.fz$", re.IGNORECASE)
 _OTHER = re.compile(rf"\.(png|jpe?g|tiff?|xisf|{_RAW})$", re.IGNORECASE)
 _PICTURE = re.compile(r"\.(png|jpe?g)$", re.IGNORECASE)
+_THUMBNAIL = re.compile(r"([_.-](thn|thumb(nail)?|preview)|\.fits?)$", re.IGNORECASE)
 _BY_PRODUCT = re.compile(r"\.(mask|weight|flag)\.(fits|png)$")
 
 
@@ -63,10 +65,21 @@ def list_frames(folder: Path, *, recursive: bool = False) -> list[Path]:
     return _select_frames(list_files(folder, recursive=recursive))
 
 
+def is_preview(path: Path) -> bool:
+    """Return whether a file is a picture that a camera saved beside its FITS, XISF, TIFF or raw frames.
+
+    It is one if it bears the name of such a frame, or if those outnumber the other pictures.
+    """
+    if not _is_picture(path):
+        return False
+    folder = path.absolute().parent
+    return folder / path.name in _list_previews(folder, FileState.read(folder))
+
+
 def expand_inputs(paths: Iterable[Path]) -> list[Path]:
     """List the frames that a user means by some files, folders and wildcards.
 
-    In a folder, pictures beside FITS, XISF or raw files are taken for the previews that cameras save.
+    A folder's previews are left out; see `is_preview`.
 
     Returns
     -------
@@ -102,5 +115,27 @@ def _list_without_previews(folder: Path) -> list[Path]:
     frames = list_frames(folder)
     if not frames:
         raise FileNotFoundError(f"{folder} holds no frames")
-    others = [path for path in frames if not _PICTURE.search(strip_mask_suffix(path).name)]
-    return others or frames
+    previews = _find_previews(frames)
+    return [path for path in frames if path not in previews]
+
+
+@lru_cache(maxsize=1)
+def _list_previews(folder: Path, _version: FileState) -> set[Path]:
+    return _find_previews(list_frames(folder))
+
+
+def _find_previews(frames: list[Path]) -> set[Path]:
+    pictures = {path for path in frames if _is_picture(strip_mask_suffix(path))}
+    others = set(frames) - pictures
+    names = {bare_name(strip_mask_suffix(path)) for path in others}
+    unnamed = {path for path in pictures if _strip_picture_suffix(path) not in names}
+    # Many pictures beside a stack or two are the frames themselves.
+    return pictures if len(unnamed) <= len(others) else pictures - unnamed
+
+
+def _strip_picture_suffix(path: Path) -> str:
+    return _THUMBNAIL.sub("", bare_name(strip_mask_suffix(path)))
+
+
+def _is_picture(path: Path) -> bool:
+    return bool(_PICTURE.search(path.name))
