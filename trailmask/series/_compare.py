@@ -10,7 +10,7 @@ from astropy.nddata import CCDData
 from trailmask.core import COUNT_CARD, Trail, Trails
 from trailmask.io import is_calibration
 from trailmask.masking import TrailFinder
-from trailmask.series._fixed_lines import SAME_LINE, LineCount, overlaps
+from trailmask.series._fixed_lines import SAME_LINE, LineCount, overlaps, sample_ridge
 from trailmask.series._frames import StackFrame, is_image, to_stack_frame
 from trailmask.series._sky_fit import measure_skies
 
@@ -18,6 +18,8 @@ MIN_FRAMES = 3  # to tell which frame is the odd one out
 # A changing sky leaves the rim of a vignette in a difference, as a broad, short ridge.
 _MIN_RIM_FWHM = 15.0  # pixels
 _MAX_RIM_LENGTH = 25.0  # in FWHM
+_MIN_OWN_FRACTION = 0.3  # of a line in a difference, that must be the frame's light and not the others' lack
+_MIN_CLEARING = 1.2  # the factor by which subtracting must lower the scatter along it
 
 
 def search_frame(ccd: CCDData, finder: TrailFinder) -> Trails | None:
@@ -40,6 +42,8 @@ def compare_frames(
     search: Callable[[np.ndarray], Trails] | None,
     scales: np.ndarray | None = None,
     progress: Callable[[Iterable], Iterable] = iter,
+    *,
+    only_hidden: bool = False,
 ) -> None:
     """Update the frames' trails: add those that show in differences, and drop lines that all frames have.
 
@@ -53,6 +57,8 @@ def compare_frames(
         The factor by which each frame is multiplied first.
     progress : callable, optional
         Wraps the loop over the frames that are judged.
+    only_hidden : bool, optional
+        Whether a line in a difference counts only where stars or nebulae could have hidden it in the frame.
     """
     if len(frames) < MIN_FRAMES:
         search = None
@@ -65,7 +71,7 @@ def compare_frames(
         frames[0].set_trails(found[0].with_trails([]))
         return
 
-    images = _GreyImages(frames, scales)
+    images = GreyImages(frames, scales)
     with_trails = _RunningMean(images.shape)
     without_trails = _RunningMean(images.shape)
     for i, frame in enumerate(frames):
@@ -80,6 +86,8 @@ def compare_frames(
         if search is not None:
             difference = image - without_trails.mean_without(_blank_trails(image, frames[i]))
             new = [trail for trail in search(difference) if not _is_artefact(trail, known)]
+            if only_hidden:
+                new = [trail for trail in new if _was_hidden(trail, image, difference)]
             found[i] = found[i].with_trails([*found[i], *new])
         if found[i]:
             suspects += _find_suspects(found[i], image, with_trails.mean_without(image), frames[i - 1].trails)
@@ -98,7 +106,7 @@ def _find_suspects(
     return [count for count in counts if count.may_recur(mean_of_others) or count.is_among(previous)]
 
 
-def _find_fixed(suspects: list[LineCount], images: _GreyImages, found: dict[int, Trails]) -> set[Trail]:
+def _find_fixed(suspects: list[LineCount], images: GreyImages, found: dict[int, Trails]) -> set[Trail]:
     if not suspects:
         return set()
     for i in range(len(images)):
@@ -114,6 +122,20 @@ def _is_artefact(trail: Trail, known: list[Trail]) -> bool:
     return is_rim or any(overlaps(trail, other, SAME_LINE) for other in known)
 
 
+def _was_hidden(trail: Trail, image: np.ndarray, difference: np.ndarray) -> bool:
+    """Whether subtracting cleared the sky along a line that the frame itself has.
+
+    On a plain sky it only adds noise, and with it the other frames' banding, edges and foreground.
+    """
+    own, subtracted = (sample_ridge(trail, pixels).ravel() for pixels in (image, difference))
+    covered = ~np.isnan(subtracted)
+    if not covered.any():
+        return False
+    own, subtracted = own[covered], subtracted[covered]
+    is_in_frame = np.median(own) > _MIN_OWN_FRACTION * np.median(subtracted) > 0
+    return bool(is_in_frame and own.std() > _MIN_CLEARING * subtracted.std())
+
+
 def _read_planes(frame: StackFrame) -> np.ndarray:
     return frame.read(slice(None), np.empty(frame.data.shape, np.float32), mask_trails=False)
 
@@ -127,7 +149,7 @@ def _blank_trails(image: np.ndarray, frame: StackFrame) -> np.ndarray:
     return image if mask is None else np.where(mask, np.nan, image)
 
 
-class _GreyImages:
+class GreyImages:
     """The frames as scaled and levelled grey images, with their trails still in them."""
 
     def __init__(self, frames: Sequence[StackFrame], scales: np.ndarray | None) -> None:

@@ -36,17 +36,21 @@ def overlaps(trail: Trail, other: Trail, fraction: float = 0.5) -> bool:
     return fraction_near(trail.points, other.points, other.width / 2 + 1) > fraction
 
 
-def _measure_heights(trail: Trail, image: np.ndarray) -> np.ndarray:
-    """The height above the sky of a ridge along the trail, segment by segment; NaN where masked."""
+def sample_ridge(trail: Trail, image: np.ndarray) -> np.ndarray:
+    """Return the height above the sky of a ridge along a trail, as (segment, pixel); NaN where masked."""
     fwhm = np.fmax(trail.fwhm, _MIN_FWHM)
     kernel = ridge_kernel(fwhm)
     n_segments = int(np.clip(trail.length / (_SEGMENT_LENGTH * fwhm), _MIN_SEGMENTS, _MAX_SEGMENTS))
     segment_pixels = int((1 + 2 * _OVERSHOOT) * trail.length / n_segments + 1)
     along = np.linspace(-_OVERSHOOT, 1 + _OVERSHOOT, n_segments * segment_pixels) * trail.length
     strip = extract_strip(image, trail.points, along, strip_offsets(len(kernel) // 2, step=1))
-    heights = (strip @ kernel).reshape(n_segments, segment_pixels)
+    return (strip @ kernel).reshape(n_segments, segment_pixels)
+
+
+def measure_heights(trail: Trail, image: np.ndarray) -> np.ndarray:
+    """Return the typical height of each segment of `sample_ridge`."""
     # The middle of each segment's values, since stars differ between dithered frames.
-    return nanquantiles(heights, np.linspace(0.3, 0.7, num=9)).mean(axis=1)
+    return nanquantiles(sample_ridge(trail, image), np.linspace(0.3, 0.7, num=9)).mean(axis=1)
 
 
 def _estimate_noise(heights: np.ndarray) -> float:
@@ -65,7 +69,7 @@ class LineCount:
     @classmethod
     def start(cls, trail: Trail, image: np.ndarray) -> LineCount:
         """Measure a trail in the grey image that it was found in."""
-        return cls(trail, _measure_heights(trail, image))
+        return cls(trail, measure_heights(trail, image))
 
     @property
     def is_fixed(self) -> bool:
@@ -75,7 +79,7 @@ class LineCount:
 
     def may_recur(self, mean_of_others: np.ndarray) -> bool:
         """A quick test that clears most real trails: the other frames have next to no light there."""
-        ratio, is_significant = self._compare(_measure_heights(self.trail, mean_of_others))
+        ratio, is_significant = self._compare(measure_heights(self.trail, mean_of_others))
         return ratio > _CLEAR_TRANSPARENCY / 2 or (is_significant and ratio > _MIN_TRANSPARENCY)
 
     def add(self, image: np.ndarray, trails: Trails | None) -> None:
@@ -83,7 +87,7 @@ class LineCount:
         if self.is_among(trails):
             self.with_line += 1
             return
-        heights = _measure_heights(self.trail, image)
+        heights = measure_heights(self.trail, image)
         ratio, is_significant = self._compare(heights)
         if np.isnan(ratio):
             return

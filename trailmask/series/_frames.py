@@ -73,12 +73,12 @@ class StackFrame:
 
     def spool(self, spool: Spool) -> StackFrame:
         """Move the arrays to disk, and return the frame."""
-        self.data = SpooledArray(self.data[:, :], spool)
+        self.data = SpooledArray.store(self.data[:, :], spool)
         if self.bad is not None:
             bad = self.bad[:, :]
-            self.bad = SpooledArray(bad, spool) if bad.any() else None
+            self.bad = SpooledArray.store(bad, spool) if bad.any() else None
         if self.variance is not None:
-            self.variance = SpooledArray(self.variance[:, :], spool)
+            self.variance = SpooledArray.store(self.variance[:, :], spool)
         return self
 
     def set_trails(self, trails: Trails | None) -> None:

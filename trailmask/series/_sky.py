@@ -108,7 +108,7 @@ class Skies:
                 colours = terms[BAYER] @ bayer_basis(np.full_like(columns, parity), columns)
                 band[parity::2] -= (along_x + colours).astype(band.dtype)
         elif terms[CONSTANT]:
-            band -= terms[CONSTANT]
+            band -= float(terms[CONSTANT])
 
 
 def polynomial_basis(index: np.ndarray, size: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from trailmask.imaging import Statistic, count_valid, cube_statistic
+from trailmask.imaging import MAD_TO_STD, Statistic, count_valid, cube_statistic, nanmedian, weighted_median
 
 # Called with a (frame, plane, row, column) cube, and each frame's sky noise in a shape that broadcasts to it.
 Clip: TypeAlias = Callable[[np.ndarray, np.ndarray], None]
@@ -79,3 +79,69 @@ class ExtremaClip:
         outliers = np.empty(cube.shape, bool)
         np.put_along_axis(outliers, np.argsort(cube, axis=0), is_extreme, axis=0)
         cube[outliers] = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class StarSafeClip:
+    """Reject cosmic rays and hot pixels, but none of the starlight that seeing moves about.
+
+    As in AstroDrizzle (Fruchter & Hook 2002), a value may differ from the median by the noise and also by a
+    multiple of the starlight there.
+
+    Attributes
+    ----------
+    threshold : float
+        In standard deviations: the frame's own sky's, or more if the pixel's values scatter more.
+    min_sigmas : (frame,) `~numpy.ndarray`
+        The least noise of each frame's sky. Differences show next to none in a picture that is mostly black.
+    weights : (frame,) `~numpy.ndarray`
+        Those of the stack.
+    star_light : (row, column) `~numpy.ndarray`
+        An envelope of the stars, in the scaled frames' unit.
+    binning : int
+        The side of its pixels, in those of the frames.
+    tolerances : (frame,) `~numpy.ndarray`
+        The multiple of it by which each frame may differ.
+    """
+
+    threshold: float
+    min_sigmas: np.ndarray
+    weights: np.ndarray
+    star_light: np.ndarray
+    binning: int
+    tolerances: np.ndarray
+
+    def __call__(self, cube: np.ndarray, sky_sigma: np.ndarray, *, top: int) -> None:
+        """Clip a contiguous band that starts at row `top`, as a `Clip` does."""
+        sky_sigma = np.maximum(sky_sigma, self.min_sigmas[:, None, None, None])
+        suspects = np.flatnonzero(self._screen(cube, sky_sigma))
+        planes, rows, columns = np.unravel_index(suspects, cube.shape[1:])
+        by_pixel = cube.reshape(len(cube), -1)
+        values = np.ascontiguousarray(by_pixel[:, suspects].T)
+        sigmas = sky_sigma[:, planes, 0, 0].T
+        centres = weighted_median(values, np.where(np.isnan(values), 0, self.weights))
+        deviations = np.abs(values - centres[:, None])
+        scatter = np.fmax(MAD_TO_STD * nanmedian(deviations / sigmas), 1)
+
+        height, width = self.star_light.shape
+        light = self.star_light[
+            np.minimum((rows + top) // self.binning, height - 1),
+            np.minimum(columns // self.binning, width - 1),
+        ]
+        limits = self.threshold * scatter[:, None] * sigmas + light[:, None] * self.tolerances
+        # Of two values, neither is the odd one out.
+        has_majority = np.count_nonzero(~np.isnan(values), axis=1) > 2
+        pixels, frames = np.nonzero((deviations > limits) & has_majority[:, None])
+        by_pixel[frames, suspects[pixels]] = np.nan
+
+    def _screen(self, cube: np.ndarray, sky_sigma: np.ndarray) -> np.ndarray:
+        """The pixels that may hold an outlier, judged by the mean, which is far quicker than the median."""
+        fractions = (self.weights / self.weights.sum()).astype(cube.dtype)
+        mean = np.einsum("i,i...->...", fractions, cube)
+        suspects = np.isnan(mean)
+        for values, sigma, fraction in zip(cube, sky_sigma, fractions):
+            # An outlier draws the mean after it by its own weight.
+            limit = (self.threshold * (1 - fraction) * sigma).astype(cube.dtype)
+            residuals = values - mean
+            suspects |= np.abs(residuals, out=residuals) > limit
+        return suspects

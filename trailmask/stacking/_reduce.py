@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from trailmask.imaging import count_valid, cube_statistic
 from trailmask.series import Skies, StackFrame, measure_skies
-from trailmask.stacking._clip import Clip
+from trailmask.stacking._clip import Clip, StarSafeClip
 from trailmask.stacking._variance import FrameVariances, median_variance_ratio, weighted_mean
 
 METHODS = ("average", "median", "sum")
@@ -38,10 +38,14 @@ class CombineOptions:
         Values beyond these are rejected before scaling.
     clips : sequence of callable
         Applied in turn.
+    star_safe_clip : `StarSafeClip` or None
+        Applied to the pixels in place of those, which then serve only for the terms of the skies.
     combine_function, uncertainty_function : callable or None
         In place of the method's own, called as ``function(masked_cube, axis=0)``.
     dtype : data-type
         The type of the result.
+    precision : data-type
+        The type of the arithmetic.
     """
 
     scales: np.ndarray
@@ -51,16 +55,18 @@ class CombineOptions:
     min_value: float | None = None
     max_value: float | None = None
     clips: Sequence[Clip] = ()
+    star_safe_clip: StarSafeClip | None = None
     combine_function: Callable | None = None
     uncertainty_function: Callable | None = None
     dtype: DTypeLike = np.float64
+    precision: DTypeLike = np.float64
 
     def get_weights(self, rows: slice) -> np.ndarray:
         """Return the weights in a shape that broadcasts to a (frame, plane, row, column) band."""
         if self.weights is None or self.method == "median":
-            return np.ones((len(self.scales), 1, 1, 1))
+            return np.ones((len(self.scales), 1, 1, 1), self.precision)
         if self.weights.ndim == 1:
-            return self.weights[:, None, None, None]
+            return self.weights[:, None, None, None].astype(self.precision)
         return self.weights[:, :, rows]
 
 
@@ -137,7 +143,7 @@ def split_rows(frames: Sequence[StackFrame]) -> Iterator[slice]:
 def read_band(frames: Sequence[StackFrame], rows: slice, options: CombineOptions, skies: Skies) -> Band:
     """Read some rows of every frame, scaled and levelled, with NaN for all that is rejected."""
     n_planes, _, width = frames[0].data.shape
-    cube = np.empty((len(frames), n_planes, rows.stop - rows.start, width))
+    cube = np.empty((len(frames), n_planes, rows.stop - rows.start, width), options.precision)
     n_masked = np.array([_count_nan(frame.read(rows, out)) for frame, out in zip(frames, cube)])
     if options.min_value is not None:
         cube[cube < options.min_value] = np.nan
@@ -149,8 +155,12 @@ def read_band(frames: Sequence[StackFrame], rows: slice, options: CombineOptions
         if options.level_sky:
             _scale(cube, options.scales)
             _level(cube, rows, options, skies)
-        for clip in options.clips:
-            clip(cube, np.sqrt(skies.variance)[..., None, None])
+        sky_sigma = np.sqrt(skies.variance)[..., None, None]
+        if options.star_safe_clip is not None:
+            options.star_safe_clip(cube, sky_sigma, top=rows.start)
+        else:
+            for clip in options.clips:
+                clip(cube, sky_sigma)
         if not options.level_sky:
             _scale(cube, options.scales)
 
@@ -170,7 +180,7 @@ def _nan_average(cube: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def _scale(cube: np.ndarray, scales: np.ndarray) -> None:
     if (scales != 1).any():
-        cube *= scales[:, None, None, None]
+        cube *= scales[:, None, None, None].astype(cube.dtype)
 
 
 def _level(cube: np.ndarray, rows: slice, options: CombineOptions, skies: Skies) -> None:
@@ -206,7 +216,7 @@ def _combine_band(
         sigma = cube_statistic(cube, options.uncertainty_function) / np.sqrt(count)
 
     weights = options.get_weights(rows)
-    variances = frame_variances.read(rows)
+    variances = frame_variances.read(rows).astype(cube.dtype, copy=False)
     use_scatter = not frame_variances.is_complete
     mean, variance = weighted_mean(cube, weights, variances, use_scatter=use_scatter)
     if gap_values.size:

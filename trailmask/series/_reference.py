@@ -1,0 +1,104 @@
+"""Choose a series' reference frame, and find what is fixed on its detector."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from astropy.nddata import CCDData
+
+from trailmask.core import grey_pixels
+from trailmask.io import get_bayer_pattern
+from trailmask.series._register import Registration, find_fixed_sources, register, remove_fixed
+from trailmask.series._report import Source
+from trailmask.series._stars import StarField, find_star_field
+
+_MAX_SURVEYED = 6  # frames
+_MIN_MOTION = 3.0  # pixels by which the stars must move, to be told from what is fixed
+
+
+class Reference(NamedTuple):
+    """The frame whose grid a series takes."""
+
+    source: Source
+    ccd: CCDData
+    stars: StarField
+    is_bayer: bool
+    matched: bool  # whether another frame aligns with it
+
+
+class Survey(NamedTuple):
+    """What a few frames from all over a series show."""
+
+    source: Source  # the best one to align on
+    matched: bool
+    fixed: np.ndarray  # (N, 2) positions of hot pixels and foreground that pass for stars
+    fields: dict[Source, StarField]
+
+
+def find_stars(ccd: CCDData) -> StarField:
+    """Return the stars of a mono, undebayered or colour frame."""
+    is_bayer = ccd.data.ndim == 2 and get_bayer_pattern(ccd.meta, rows=0) is not None
+    return find_star_field(grey_pixels(ccd.data, ccd.mask), ccd.wcs, is_bayer=is_bayer)
+
+
+def survey_series(sources: Sequence[Source], load: Callable[[Source], CCDData | None]) -> Survey:
+    """Find the first of a few frames that another aligns with, so that a bad one can't sink the rest.
+
+    Frames are read until two show the sky moving. Whatever stays put between those is no star, even in
+    frames so close in time that the stars stay put too.
+
+    Parameters
+    ----------
+    sources : sequence
+        The keys of the frames.
+    load : callable
+        Gives the frame of a source, or None if it is no light frame.
+    """
+    fields: dict[Source, StarField] = {}
+    matches = []
+    fixed = None
+    problem = "there are no light frames"
+    stride = max(1, len(sources) // (_MAX_SURVEYED - 1))
+    for source in dict.fromkeys([*sources[::stride], *sources]):
+        try:
+            ccd = load(source)
+            if ccd is None:
+                continue
+            field = find_stars(ccd)
+        except ValueError as error:
+            problem = f"{source}: {str(error).removeprefix(f'{source}: ')}"
+            continue
+        for earlier, earlier_field in fields.items():
+            registration = _try_to_register(field, earlier_field)
+            if registration is not None:
+                matches.append((earlier, source))
+                if _shows_motion(registration):
+                    fixed = find_fixed_sources(field, earlier_field)
+                    break
+        fields[source] = field
+        if fixed is not None or len(fields) == _MAX_SURVEYED:
+            break
+    if not fields:
+        raise ValueError(problem)
+
+    if fixed is None:
+        fixed = np.empty((0, 2))
+    # Two clouded frames may have matched by their foreground alone.
+    for earlier, later in sorted(matches, key=lambda pair: list(fields).index(pair[0])):
+        if _try_to_register(remove_fixed(fields[later], fixed), remove_fixed(fields[earlier], fixed)):
+            return Survey(earlier, True, fixed, fields)
+    return Survey(max(fields, key=lambda source: len(fields[source])), False, fixed, fields)
+
+
+def _try_to_register(frame: StarField, reference: StarField) -> Registration | None:
+    with suppress(ValueError):
+        return register(frame, reference)
+    return None
+
+
+def _shows_motion(registration: Registration) -> bool:
+    shifts = np.hypot(*(registration.stars.stars - registration.reference_stars.stars).T)
+    return bool(np.count_nonzero(shifts > _MIN_MOTION) > len(shifts) / 2)

@@ -1,0 +1,126 @@
+"""Decide which lines of aligned frames are trails, and which are fixed on the sky or on the detector."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from trailmask.core import Trail, Trails
+from trailmask.imaging import nanmedian, resample_line
+from trailmask.series._aligned import AlignedFrame
+from trailmask.series._compare import GreyImages, compare_frames
+from trailmask.series._fixed_lines import SAME_LINE, measure_heights, overlaps, sample_ridge
+
+_MAX_WITNESSES = 10  # the other frames in which a line is measured
+_FIXED_QUANTILE = 0.2  # a fixed line is in four frames of five, since cloud or a lamp may change the rest
+_MIN_FIXED_HEIGHT = 0.5  # of a line's own, that the other frames show there if it is fixed
+_TRACK_STEP = 100.0  # pixels between the points of a track that is taken through two maps
+
+
+@dataclass(eq=False)
+class _Evidence:
+    """The height of a line in its own frame, and on the same pixels of the detector in others."""
+
+    frame: int
+    trail: Trail
+    own: float = np.nan
+    others: list[float] = field(default_factory=list)
+    n_found: int = 0  # of the other frames, in which the search found it there too
+
+    @property
+    def is_fixed_on_detector(self) -> bool:
+        if not self.others:
+            return False
+        if self.n_found >= (1 - _FIXED_QUANTILE) * len(self.others):
+            return True
+        # The edge of a beam is a ridge or a trough, as the light falls on it.
+        return bool(np.quantile(np.abs(self.others), _FIXED_QUANTILE) > _MIN_FIXED_HEIGHT * self.own)
+
+
+def settle_trails(
+    frames: Sequence[AlignedFrame],
+    search: Callable[[np.ndarray], Trails] | None,
+    scales: np.ndarray,
+    progress: Callable[[Iterable], Iterable],
+) -> None:
+    """Set the trails of each frame that was searched. The arguments are those of `compare_frames`.
+
+    A beam or a bad column moves across the aligned frames, and so shows in their differences as a trail
+    does. Only a trail also stands out from the same pixels of the detector in the other frames.
+    """
+    binning = frames[0].binning
+    shape = frames[0].alignment.shape
+    grey_shape = frames[0].grey.data.shape[1:]
+    for frame in frames:
+        if frame.own_trails is not None:
+            moved = frame.alignment.move(frame.own_trails)
+            frame.grey.set_trails(_zoom(moved, 1 / binning, grey_shape))
+    compare_frames([frame.grey for frame in frames], search, scales, progress, only_hidden=True)
+
+    lines = [_Evidence(i, trail) for i, frame in enumerate(frames) for trail in frame.grey.trails or ()]
+    if lines:
+        _gather_evidence(lines, frames, scales)
+    fixed = {line.trail for line in lines if line.is_fixed_on_detector}
+    for frame in frames:
+        if frame.grey.trails is not None:
+            kept = frame.grey.trails.with_trails(trail for trail in frame.grey.trails if trail not in fixed)
+            frame.grey.set_trails(kept)
+            if frame.layer is not frame.grey:
+                frame.layer.set_trails(_zoom(kept, binning, shape))
+
+
+def _gather_evidence(lines: list[_Evidence], frames: Sequence[AlignedFrame], scales: np.ndarray) -> None:
+    images = GreyImages([frame.grey for frame in frames], scales)
+    witnesses = set(np.linspace(0, len(frames) - 1, _MAX_WITNESSES).round().astype(int))
+    for index in sorted(witnesses | {line.frame for line in lines}):
+        image = images.read(index)
+        for line in lines:
+            if line.frame == index:
+                line.own = _measure_own_height(line.trail, image)
+            elif index in witnesses:
+                same_pixels = _follow_detector(line.trail, frames[line.frame], frames[index])
+                height = float(nanmedian(measure_heights(same_pixels, image)))
+                if np.isnan(height):
+                    continue
+                line.others.append(height)
+                others = frames[index].grey.trails or ()
+                line.n_found += any(
+                    overlaps(same_pixels, other, SAME_LINE) and overlaps(other, same_pixels, SAME_LINE)
+                    for other in others
+                )
+
+
+def _follow_detector(trail: Trail, own: AlignedFrame, other: AlignedFrame) -> Trail:
+    """Where the detector pixels of a line in one frame's grey image lie in another's."""
+    points = _zoom_points(resample_line(trail.points, _TRACK_STEP), own.binning)
+    points = other.alignment.to_reference(own.alignment.to_frame(points))
+    return replace(trail, points=_zoom_points(points, 1 / own.binning))
+
+
+def _measure_own_height(trail: Trail, image: np.ndarray) -> float:
+    """The light of a row of flashes shows only in the mean."""
+    heights = sample_ridge(trail, image)
+    heights = heights[~np.isnan(heights)]
+    return float(max(np.median(heights), heights.mean())) if len(heights) else np.nan
+
+
+def _zoom_points(points: np.ndarray, factor: float) -> np.ndarray:
+    return (points + 0.5) * factor - 0.5
+
+
+def _zoom(trails: Trails, factor: float, shape: tuple[int, ...]) -> Trails:
+    """The trails in an image of this shape, with `factor` times as many pixels on a side."""
+    rows, columns = shape
+    zoomed = [
+        replace(
+            trail,
+            points=_zoom_points(trail.points, factor),
+            widths=trail.widths * factor,
+            fwhm=trail.fwhm * factor,
+            shape=(rows, columns),
+        )
+        for trail in trails
+    ]
+    return Trails(zoomed, (rows, columns))
