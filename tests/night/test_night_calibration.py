@@ -14,6 +14,7 @@ from night_camera import (
 )
 
 from trailmask.night import Calibration, describe_plan
+from trailmask.night.calibration import Calibrator
 from trailmask.night.calibration._extrema import ExtremaMean
 from trailmask.utils import thread_pool
 
@@ -311,6 +312,17 @@ def test_hot_pixels_go_without_darks_and_stars_stay(tmp_path, cards, fwhm, dithe
     is_changed = calibrate(camera.folder).data != raw
     assert is_changed[camera.is_hot & (render_stars(fwhm=fwhm) < 30)].mean() > 0.97
     assert not is_changed[~camera.is_hot].any()
+
+
+def test_a_damaged_light_does_not_stop_the_search_for_hot_pixels(tmp_path):
+    camera = Camera(tmp_path / "night")
+    camera.shoot("light", count=5)
+    [stack] = plan(camera.folder).stacks
+    (camera.folder / "light/l2.fits").write_bytes(b"")
+    calibrator = Calibrator(threads=1)
+    calibrator.prepare(stack.lights)
+    pixels = calibrator.load(*next(iter(stack.lights.items()))).data
+    assert np.median(pixels[camera.is_hot]) < SKY + BIAS_LEVEL + 100
 
 
 def test_a_pixel_that_dark_current_saturates_is_not_left_black(tmp_path):

@@ -92,7 +92,8 @@ def plan_night(
     wanted = [frame for frame in inventory.calibration if STEP_BY_TYPE[frame.frame_type or ""] not in without]
     if one_stack:
         wanted = _drop_strays(wanted, inventory)
-    library = Library(wanted, required=inventory.named_steps, is_strict=not one_stack)
+    n_filters = len({normalise_filter(light.filter) for light in inventory.lights})
+    library = Library(wanted, required=inventory.named_steps, is_strict=not one_stack, n_filters=n_filters)
     references = _describe_reference(reference)
 
     if one_stack:

@@ -25,7 +25,7 @@ from trailmask.night.calibration._hot_pixels import (
 from trailmask.night.calibration._masters import Master, make_master
 from trailmask.night.calibration._matching import Match
 from trailmask.night.calibration._sets import FrameSet
-from trailmask.night.frames import Frame, Readout
+from trailmask.night.frames import Frame, Readout, record_steps
 from trailmask.utils import bounded_map, thread_pool
 
 _MIN_SAMPLED_FRAMES = 3
@@ -77,7 +77,7 @@ class Calibrator:
                 continue
             correction = self._get_correction(sample, match)
             if needs_hot_pixel_search(lights, match):
-                with thread_pool(self._threads) as pool, suppress(ValueError):
+                with thread_pool(self._threads) as pool:
                     correction.hot_pixels = _search_lights(lights, pool)
         # The corrections hold what they need.
         self._masters = {key: master for key, master in self._masters.items() if self._is_in_use(master)}
@@ -104,8 +104,12 @@ class Calibrator:
         if correction.hot_pixels:
             replace_pixels(exposure.pixels, *correction.hot_pixels, is_bayer=light.is_bayer)
         if self._check and (match.bias or match.dark or match.flat):
-            unsafe = None if exposure.zero_level or match.bias else correction.inverse_flat
-            check_sky(before, exposure.pixels, unsafe_inverse_flat=None if _has_raw_dark(match) else unsafe)
+            has_raw_dark = bool(match.dark) and not match.dark[0].is_processed
+            is_zeroed = exposure.zero_level or match.bias or has_raw_dark or "bias" in light.applied
+            unsafe_inverse_flat = None if is_zeroed else correction.inverse_flat
+            check_sky(before, exposure.pixels, unsafe_inverse_flat=unsafe_inverse_flat)
+        steps = {"bias": match.bias or match.dark, "dark": match.dark, "flat": match.flat}
+        record_steps(exposure.ccd.meta, light.applied | {step for step, frames in steps.items() if frames})
         return _remove_overscan(exposure, trim=trim)
 
     def _is_in_use(self, master: Master) -> bool:
@@ -168,15 +172,28 @@ def needs_hot_pixel_search(lights: list[Frame], match: Match) -> bool:
 
 
 def _search_lights(lights: list[Frame], pool: Executor) -> tuple[np.ndarray, ...]:
+    if len(lights) < _MIN_SAMPLED_FRAMES:
+        return ()
     n_frames = MAX_SAMPLED_FRAMES if len(lights) >= MAX_SAMPLED_FRAMES else _MIN_SAMPLED_FRAMES
     chosen = [lights[index] for index in np.linspace(0, len(lights) - 1, n_frames).round().astype(int)]
     is_bayer = lights[0].is_bayer
+    damaged = []
 
     def measure(light: Frame) -> np.ndarray:
-        return compute_excess(read_exposure(light, light.readout).pixels, is_bayer=is_bayer)
+        try:
+            pixels = read_exposure(light, light.readout).pixels
+        except ValueError:
+            damaged.append(light)
+            raise
+        return compute_excess(pixels, is_bayer=is_bayer)
 
-    excesses = (future.result() for future in bounded_map(measure, chosen, pool, max_pending=2))
-    return find_hot_pixels(excesses, n_frames, pool, is_bayer=is_bayer)
+    excesses = (future.result() for future in bounded_map(measure, chosen, pool, max_pending=1))
+    try:
+        return find_hot_pixels(excesses, n_frames, pool, is_bayer=is_bayer)
+    except ValueError:
+        if not damaged:
+            raise
+    return _search_lights([light for light in lights if light not in damaged], pool)
 
 
 def _get_key(light: Frame, match: Match) -> Hashable:
@@ -190,10 +207,6 @@ def _read_any(lights: list[Frame]) -> Exposure | None:
         with suppress(ValueError):
             return read_exposure(light, light.readout)
     return None
-
-
-def _has_raw_dark(match: Match) -> bool:
-    return bool(match.dark) and not match.dark[0].is_processed
 
 
 def _check_shape(master: Master, sample: Exposure) -> Master:

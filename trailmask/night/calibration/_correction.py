@@ -120,11 +120,15 @@ def _make_dark_correction(bias: Master | None, dark: Master, dark_use: str, samp
     if has_bias and offset is not None:
         thermal = thermal - offset
         dark_exposure -= bias_exposure
+    elif np.may_share_memory(thermal, dark.pixels):
+        thermal = thermal.copy()
     if not needs_bias:
         offset = None
     if dark_use == "subtract" or dark_exposure <= 0:
-        return Correction(thermal if offset is None else thermal + offset, hot_pixels=saturated)
-    current = thermal / np.float32(dark_exposure)
+        if offset is not None:
+            thermal += offset
+        return Correction(thermal, hot_pixels=saturated)
+    current = np.divide(thermal, dark_exposure, out=thermal)
     return Correction(offset, current, offset_exposure=bias_exposure, hot_pixels=saturated)
 
 

@@ -23,6 +23,7 @@ _NEIGHBOUR_SIGMA = 1.0  # by which a hot pixel's neighbours must fall short of a
 _MAX_CROSSTALK = 0.06  # of a hot pixel
 _SHARPEST_STAR = 0.12  # at a FWHM of one pixel
 _MAX_STAR_RATIO = 0.5  # at a FWHM of two; more would take the peaks off the best frames' stars
+_MIN_PERSISTENCE = 0.25  # of a hot pixel's median, in its faintest frame
 _STAR_PERCENTILE = 10
 _NOISE_RADIUS = 3  # pixels
 _RING = np.array([offset for offset in np.ndindex(3, 3) if offset != (1, 1)]) - 1
@@ -58,9 +59,12 @@ def find_hot_pixels(
     """
     median = ExtremaMean(n_frames // 2, pool)
     star_ratios = []
+    lowest = None
     for excess in excesses:
         star_ratios.append(_measure_star_ratio(excess, is_bayer=is_bayer))
+        lowest = excess.copy() if lowest is None else np.minimum(lowest, excess, out=lowest)
         median.add(excess)
+    assert lowest is not None
     fixed = median.finish()
     star_ratio = min(star_ratios)
 
@@ -73,6 +77,8 @@ def find_hot_pixels(
     # Noise alone lifts the second brightest of eight by about one sigma.
     limit = np.minimum(star_ratio * peaks / 2 + noise, star_ratio * peaks - _NEIGHBOUR_SIGMA * noise)
     is_sharp = neighbours < limit
+    # Where stars overlap in only some of the frames, their median can be sharp too.
+    is_sharp &= lowest[rows, columns] > _MIN_PERSISTENCE * peaks
     rows = rows[is_sharp]
     columns = columns[is_sharp]
 

@@ -17,7 +17,7 @@ from trailmask.utils import bounded_map
 
 _MAX_REJECTED = 2  # values at each end of a pixel's; each takes two frames of memory
 _FRAMES_PER_REJECTED = 4
-_READ_AHEAD = 2  # frames
+_READ_AHEAD = 1  # frames; more would cost more in fresh memory than it saves
 _OUTLIER_SIGMA = 5.0
 _MIN_OUTLIER = 2.0  # times a pixel's noise: a smaller step in a dark's level is the camera's own drift
 _MIN_FLAT_SNR = 5.0  # of one pixel
@@ -43,10 +43,12 @@ class Master:
 
 
 class _Reading(NamedTuple):
-    exposure: Exposure | None
     level: float
     noise: float
     fault: str
+    overscan_level: float
+    black_level: np.ndarray
+    full_scale: float
 
 
 def make_master(
@@ -84,26 +86,27 @@ def make_master(
 
 
 def _combine(
-    frames: Sequence[Frame], read: Callable[[Frame], _Reading], pool: Executor
+    frames: Sequence[Frame], read: Callable[[Frame], tuple[Exposure, _Reading]], pool: Executor
 ) -> tuple[Master | None, dict[Frame, _Reading]]:
     mean = ExtremaMean(min((len(frames) + 1) // _FRAMES_PER_REJECTED, _MAX_REJECTED), pool)
     readings = {}
-    for frame, future in zip(frames, bounded_map(read, frames, pool, max_pending=_READ_AHEAD)):
-        reading = future.result()
-        readings[frame] = reading._replace(exposure=None)
-        if reading.exposure is not None:
-            last = reading.exposure
-            mean.add(last.pixels)
+    for future in bounded_map(read, frames, pool, max_pending=_READ_AHEAD):
+        exposure, reading = future.result()
+        readings[exposure.frame] = reading
+        if not reading.fault:
+            mean.add(exposure.pixels)
+        del future, exposure  # before the next frame is read
     if any(reading.fault for reading in readings.values()):
         return None, readings
     pixels = mean.finish()
-    master = Master(
-        frames[0], pixels, measure_level(pixels), last.overscan_level, last.black_level, last.full_scale
-    )
-    return master, readings
+    first = readings[frames[0]]
+    level = measure_level(pixels)
+    return Master(
+        frames[0], pixels, level, first.overscan_level, first.black_level, first.full_scale
+    ), readings
 
 
-def _read(frame: Frame, load: Callable[[Frame], Exposure]) -> _Reading:
+def _read(frame: Frame, load: Callable[[Frame], Exposure]) -> tuple[Exposure, _Reading]:
     exposure = load(frame)
     pixels = exposure.pixels
     if exposure.ccd.mask is not None:
@@ -123,7 +126,10 @@ def _read(frame: Frame, load: Callable[[Frame], Exposure]) -> _Reading:
         fault = f"it has too little light for a flat: a level of {level:.3g}, with a noise of {noise:.3g}"
     elif is_flat and not _normalise(pixels, is_bayer=frame.is_bayer):
         fault = "one of its colours has no light"
-    return _Reading(None if fault else exposure, level, noise, fault)
+    reading = _Reading(
+        level, noise, fault, exposure.overscan_level, exposure.black_level, exposure.full_scale
+    )
+    return exposure, reading
 
 
 def _normalise(flat: np.ndarray, *, is_bayer: bool) -> bool:

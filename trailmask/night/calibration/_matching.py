@@ -57,9 +57,14 @@ class Library:
         Of "bias", "dark" and "flat", those that the user named, and that therefore must fit.
     is_strict : bool
         Whether to refuse lights whose bias level would stay in, because no bias or dark fits them.
+    n_filters : int
+        How many filters the lights were taken through.
     """
 
-    def __init__(self, frames: Sequence[Frame], *, required: Collection[str], is_strict: bool) -> None:
+    def __init__(
+        self, frames: Sequence[Frame], *, required: Collection[str], is_strict: bool, n_filters: int = 1
+    ) -> None:
+        self._takes_unnamed_flats = n_filters == 1 or "flat" in required
         self._required = required
         self._is_strict = is_strict
         self._sets: dict[tuple[str | None, int], list[FrameSet]] = defaultdict(list)
@@ -175,11 +180,11 @@ class Library:
         wanted = normalise_filter(light.filter)
         fitting = [flats for flats in sets if normalise_filter(flats[0].filter) == wanted]
         # Where only one side names a filter, there must be no choice.
-        if not fitting and len(names) == 1 and "" in (wanted, names[0]):
+        if not fitting and len(names) == 1 and "" in (wanted, names[0]) and self._takes_unnamed_flats:
             fitting = sets
         if sets and not fitting:
             own = f"its filter is {light.filter}" if light.filter else "it names no filter"
-            return (), f"{own}, and the flats are for {', '.join(name or 'none' for name in names)}"
+            return (), f"{own}, and the flats are for {', '.join(name or 'an unnamed one' for name in names)}"
         return choose_set(light, fitting, "flats", compare_geometry)
 
 

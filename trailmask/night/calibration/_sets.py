@@ -27,7 +27,7 @@ def make_sets(frames: Sequence[Frame]) -> Iterator[FrameSet]:
     alike = defaultdict(list)
     for frame in frames:
         is_flat = frame.frame_type == "flat"
-        geometry = (frame.detector, frame.shape, frame.binning, frame.row_order)
+        geometry = (frame.camera, frame.detector, frame.shape, frame.binning, frame.row_order)
         history = (frame.file_format == "RAW", frame.is_float, frame.applied)
         gain = frame.gain if frame.gain is not None and frame.gain.is_integer() else None
         settings = normalise_filter(frame.filter) if is_flat else (gain, frame.offset, frame.unit)
@@ -48,7 +48,8 @@ def choose_set(
     frame: Frame, sets: list[FrameSet], noun: str, compare: Callable[[Frame, Frame, str], str]
 ) -> tuple[FrameSet, str]:
     """Return the best set that fits and "", or else no set and the reason why the nearest doesn't fit."""
-    ranked = sorted(sets, key=lambda frame_set: _rank(frame, frame_set))
+    # Another camera's name is no cause to refuse, since each driver spells it its own way.
+    ranked = sorted(sets, key=lambda frames: (frames[0].camera != frame.camera, _rank(frame, frames)))
     causes = [compare(frame, frame_set[0], noun) for frame_set in ranked]
     if "" in causes:
         return ranked[causes.index("")], ""

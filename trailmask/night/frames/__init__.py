@@ -1,6 +1,6 @@
 """What headers and names say of a night's frames."""
 
-from trailmask.night.frames._cards import get_pedestal
+from trailmask.night.frames._cards import get_pedestal, record_steps
 from trailmask.night.frames._frame import Frame, describe_file
 from trailmask.night.frames._names import (
     guess_frame_type,
@@ -25,5 +25,6 @@ __all__ = [
     "is_work_folder",
     "normalise_filter",
     "normalise_target",
+    "record_steps",
     "subtract_overscan",
 ]

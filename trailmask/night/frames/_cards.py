@@ -49,6 +49,12 @@ def get_applied_steps(header: fits.Header) -> frozenset[str]:
     return frozenset(steps)
 
 
+def record_steps(header: fits.Header, steps: frozenset[str]) -> None:
+    """Write which of "bias", "dark" and "flat" were done, so that no program does them again."""
+    if status := "".join(letter for letter, step in _CALSTAT_LETTERS.items() if step in steps):
+        header["CALSTAT"] = status, "corrected for bias, dark and flat: B, D, F"
+
+
 def is_from_stacking_program(header: fits.Header) -> bool:
     """Whether Siril or PixInsight wrote the file."""
     keywords = ("PROGRAM", "SOFTWARE", "SWCREATE", "CREATOR", "HISTORY", "COMMENT")

@@ -22,8 +22,8 @@ _TYPE_WORD = (
 _SETTING_WORD = rf"frames?|fields?|files|library|masters?|stacked|bin|iso|gain|exp(osure)?|{_FILTER_WORD}"
 # 'Darks 300s', 'masterFlat_BIN-1' and '2026-09-12 flats Ha', but not 'Dark Shark' or 'dark site'.
 _TYPE_NAME = re.compile(
-    rf"((\d+|s|pp|master ?|{_FILTER_WORD}) ?)*?(?P<type>\b({_TYPE_WORD})|(?<=master)({_TYPE_WORD}))"
-    rf"( ?({_SETTING_WORD}))*( \d.*)?"
+    rf"((\d+|s|pp|{_FILTER_WORD}) )*(master ?)?(?P<type>{_TYPE_WORD})(frames?|fields?)?"
+    rf"( ({_SETTING_WORD}))*( \d.*)?"
 )
 _REJECTS_FOLDER = re.compile(r"reject(s|ed)?|bad|trash|discard(s|ed)?|previews?|thumbnails?|snapshots?")
 _WORK_FOLDER = re.compile(r"process|masked|calibrated|cosmetized|debayered|registered|aligned")

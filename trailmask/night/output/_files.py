@@ -16,7 +16,7 @@ from PIL import Image
 
 from trailmask.core import FlaggedCCDData, as_planes
 from trailmask.imaging import nan_to_zero
-from trailmask.io import STACK_CARD, get_row_order, get_source_format
+from trailmask.io import STACK_CARD, decoding, get_row_order, get_source_format
 from trailmask.night.output._preview import MAX_SIDE, render_preview, tile_previews
 from trailmask.night.output._table import table_to_hdu, write_csv
 from trailmask.utils import atomic_path
@@ -54,7 +54,7 @@ def is_tiff(path: Path) -> bool:
 
 def is_own_picture(path: Path) -> bool:
     """Return whether a file is a preview or a TIFF stack that this package wrote."""
-    with suppress(OSError, ValueError, IndexError):  # a damaged file is named when it is read
+    with suppress(OSError, ValueError), decoding():  # a damaged file is named when it is read
         if path.name.endswith(_PREVIEW_SUFFIX):
             with Image.open(path) as picture:
                 return picture.info.get("comment") == _SOFTWARE.encode()
@@ -118,7 +118,9 @@ def _write_mosaic(
 ) -> None:
     for detector, stack in stacks:
         if not path.exists():
-            _write_fits([fits.PrimaryHDU(header=fits.Header([stack.meta.cards[STACK_CARD]]))], path)
+            primary = fits.PrimaryHDU()
+            primary.header.append(stack.meta.cards[STACK_CARD])
+            _write_fits([primary], path)
         science, *others = stack.to_hdu()
         for hdu in [fits.ImageHDU(science.data, science.header, name="SCI"), *others]:
             hdu.ver = detector + 1
