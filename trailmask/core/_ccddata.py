@@ -84,7 +84,7 @@ class FlaggedCCDData(CCDData):
             return self.wcs[tuple(indices)]
         if not isinstance(indices[0], slice):  # astropy would give one plane a WCS that CCDData refuses
             return self.wcs.sub(2)[tuple(indices[1:])]
-        return super()._slice_wcs(item)
+        return self.wcs[tuple(indices)]
 
     def _arithmetic(
         self, operation: Any, operand: Any, *args: Any, **options: Any
