@@ -7,7 +7,7 @@ import tifffile
 from astropy.io import fits
 from astropy.nddata import CCDData
 from astropy.table import Table
-from night_camera import SHAPE, SKY, Camera, render_stars
+from night_camera import SHAPE, SKY, Camera, plan, render_stars
 from PIL import Image
 
 import trailmask
@@ -67,6 +67,15 @@ def test_a_night_gives_a_stack_a_preview_and_a_table_for_each_filter(camera, cap
     assert stack(camera.folder, "-o", results, "--overwrite") == 0
     assert list_names(results) == names
     assert fits.getval(results / "M_1_R.fits", "NCOMBINE") == 3
+
+
+@pytest.mark.parametrize("folder", ["masked", "out"])
+def test_what_the_mask_command_wrote_is_not_stacked_again(camera, folder):
+    arguments = ["mask", str(camera.folder / "light"), "-o", str(camera.folder / folder), "--threads", "1"]
+    assert main([*arguments, "--export", "zero,fill,png,weight"]) == 0
+    [planned] = plan(camera.folder).stacks
+    assert [light.path for light in planned.lights] == sorted((camera.folder / "light").iterdir())
+    assert {len(match.flat_matches[0].bias) for match in planned.lights.values()} == {3}
 
 
 def test_a_refused_stack_does_not_stop_the_others(tmp_path, capsys):

@@ -163,6 +163,8 @@ def test_pictures_are_lights_only_where_there_are_no_others(camera):
     for number in range(3):
         save_picture(camera.folder / f"lights/{number}.jpg")
     assert count_lights(plan(camera.folder)) == {"stack.fits": 3}
+    save_picture(camera.folder / "lights/edited.tif")
+    assert count_lights(plan(camera.folder)) == {"stack.fits": 4}
     camera.shoot("light", "lights", count=2)
     save_picture(camera.folder / "export.tif")
     assert count_lights(plan(camera.folder)) == {"R.fits": 2}
@@ -180,6 +182,14 @@ def test_one_stack_takes_one_filter_and_not_the_subfolders(camera, tmp_path):
     assert cause.startswith("its filter is 'B'")
     [stack] = plan_night([camera.folder], tmp_path / "b.fits", reference=camera.folder / "a.fits").stacks
     assert [light.path.name for light in stack.lights] == ["a.fits"]
+
+
+def test_one_light_that_is_left_of_several_makes_no_stack(camera):
+    camera.shoot("dark")
+    camera.shoot("light", GAIN=0)
+    camera.shoot("light", "more", count=1)
+    [stack] = plan_night([camera.folder], camera.folder / "stack.fits", darks=[camera.folder / "dark"]).stacks
+    assert "its gain is 0" in stack.refusal
 
 
 def test_one_folder_may_be_named_for_every_kind(camera):

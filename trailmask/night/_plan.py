@@ -150,6 +150,8 @@ def _plan_stack(lights: list[Frame], paths: StackPaths, library: Library) -> Sta
             plan.lights[light] = library.match(light)
         except ValueError as error:
             plan.left_out[light] = str(error)
+    if plan.left_out and len({light.path for light in plan.lights}) == 1:  # one of several makes no stack
+        plan.lights.clear()
     return plan
 
 

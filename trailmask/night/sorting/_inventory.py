@@ -143,15 +143,15 @@ def _list_folder(folder: Path, inventory: Inventory) -> list[Path]:
 def _sort_folder(
     folder: Path, paths: list[Path], root: Path, inventory: Inventory, *, one_stack: bool, threads: int | None
 ) -> list[Frame]:
-    """Read a folder's frames. Its pictures are previews, unless it has no other lights."""
+    """Read a folder's frames. Its pictures are previews if it has a series of other lights."""
     pictures = [path for path in paths if _is_picture(path)]
     frames = _read_frames([path for path in paths if not _is_picture(path)], root, inventory, threads=threads)
-    formats = {frame.file_format for frame in frames if _is_light(frame) and not frame.is_combined}
-    if formats:
-        inventory.files += [path for path in pictures if not is_own_picture(path)]
-        inventory.skipped.update(dict.fromkeys(pictures, "previews"))
-    else:
-        frames += _read_frames(pictures, root, inventory, threads=threads)
+    lights = [frame for frame in frames if _is_light(frame) and not frame.is_combined]
+    previews = pictures if len(lights) > 1 else list(filter(io.is_preview, pictures))
+    inventory.files += [path for path in previews if not is_own_picture(path)]
+    inventory.skipped.update(dict.fromkeys(previews, "previews"))
+    frames += _read_frames(sorted(set(pictures) - set(previews)), root, inventory, threads=threads)
+    formats = {light.file_format for light in lights}
     if formats - {"TIFF"} and not one_stack:
         frames = _skip(
             frames, lambda frame: _is_light(frame) and frame.file_format == "TIFF", "previews", inventory
@@ -175,6 +175,8 @@ def _read_frames(paths: list[Path], root: Path, inventory: Inventory, *, threads
     inventory.files += [path for path in paths if path not in results]
     frames = [frame for frame in frames if frame.path not in results]
     for frame in frames:
+        if frame.is_own_export:  # its folder may be named 'zero'
+            continue
         if frame.frame_type is None:
             frame.frame_type = _guess_type(frame.path, root)
         elif frame.frame_type == "light":
