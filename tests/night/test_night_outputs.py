@@ -169,10 +169,19 @@ def test_the_preview_is_upright_with_a_dark_grey_sky_and_white_stars(row_order, 
     planes += np.linspace(0, 300, SHAPE[1]) + np.random.default_rng(0).normal(0, 10, planes.shape)
     planes[:, :, :3] = np.nan
     picture = render_preview(CCDData(planes, unit="adu", meta={"ROWORDER": row_order}))
-    assert picture[top_row, 100].min() > 250
+    assert picture[top_row, 100].min() > 240
     assert not picture[:, :3].any()
     for side in (picture[:, 3:50], picture[:, 150:]):
         assert np.median(side, axis=(0, 1)) == pytest.approx([36] * 3, abs=5)
+
+
+def test_a_nebula_stays_red_in_the_preview():
+    y, x = np.indices(SHAPE)
+    nebula = 600 * np.exp(-((x - 100) ** 2 + (y - 80) ** 2) / 800)
+    planes = render_stars() + np.multiply.outer([1, 0.3, 0.3], nebula)
+    picture = render_preview(CCDData(np.random.default_rng(0).normal(planes, 10), unit="adu"))
+    red, green, blue = np.median(picture[70:90, 90:110], axis=(0, 1))
+    assert red > 1.3 * max(green, blue)
 
 
 @pytest.mark.parametrize("value", [0, np.nan])

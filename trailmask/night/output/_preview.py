@@ -17,7 +17,10 @@ _SKY_BRIGHTNESS = 0.14  # of white
 _SHADOWS = 3.5  # sigmas below the sky that become black
 _MIN_SHADOWS = 1e-3  # of the range from sky to white; sets the stretch of a stack with next to no noise
 _WHITE_PERCENTILE = 99.99
-_STAR_PERCENTILES = (99.0, 99.9)  # bright, but seldom saturated
+_MIN_STAR_SNR = 10.0  # so that noise has no say in the stars' colour
+_MAX_STAR_BRIGHTNESS = 0.5  # of the brightest pixel, which may be saturated
+_STAR_SCALE = 4.0  # pixels
+_COLOUR_BLUR = 1.5  # pixels: the eye misses detail in colour, but sees its noise
 _MAX_COLOUR_GAIN = 2.5  # more would turn a narrow filter's empty colour into noise
 _SAMPLE_STEP = 4  # pixels
 _SKY_CLIP = 2.5  # sigmas
@@ -44,7 +47,7 @@ def render_preview(stack: CCDData, max_side: int = MAX_SIDE) -> np.ndarray:
             planes -= np.median(planes[:, has_data], axis=1)[:, None, None]
         else:
             planes = _balance_colours(np.array([_subtract_sky(plane) for plane in planes]), has_data)
-        planes = _stretch(planes, has_data)
+        planes = _smooth_colours(nan_to_zero(_stretch(planes, has_data)))
     picture = np.rint(255 * nan_to_zero(planes) * has_data).astype(np.uint8)
     return np.ascontiguousarray(np.broadcast_to(np.moveaxis(picture, 0, -1), (*has_data.shape, 3)))
 
@@ -85,11 +88,12 @@ def _subtract_sky(plane: np.ndarray) -> np.ndarray:
 
 
 def _balance_colours(planes: np.ndarray, has_data: np.ndarray) -> np.ndarray:
-    """Make the average bright star white."""
-    values = planes[:, has_data]
+    """Make the average bright star white. Only fine detail counts, so that a nebula keeps its colour."""
+    details = [plane - cv2.GaussianBlur(plane, (0, 0), sigmaX=_STAR_SCALE) for plane in nan_to_zero(planes)]
+    values = np.array(details)[:, has_data]
     brightness = values.mean(axis=0)
-    low, high = np.percentile(brightness, _STAR_PERCENTILES)
-    is_star = (brightness >= low) & (brightness <= high)
+    noise = MAD_TO_STD * np.median(np.abs(brightness[::_SAMPLE_STEP]))
+    is_star = (brightness > _MIN_STAR_SNR * noise) & (brightness < _MAX_STAR_BRIGHTNESS * brightness.max())
     colour = values[:, is_star].mean(axis=1) if is_star.any() else np.zeros(1)
     if not (colour > 0).all():
         return planes
@@ -97,16 +101,22 @@ def _balance_colours(planes: np.ndarray, has_data: np.ndarray) -> np.ndarray:
     return planes * gains[:, None, None]
 
 
+def _smooth_colours(planes: np.ndarray) -> np.ndarray:
+    grey = planes.mean(axis=0)
+    colours = [cv2.GaussianBlur(plane - grey, (0, 0), sigmaX=_COLOUR_BLUR) for plane in planes]
+    return np.clip(grey + colours, 0, 1)
+
+
 def _stretch(planes: np.ndarray, has_data: np.ndarray) -> np.ndarray:
     """Map the sky to a dark grey and the brightest stars to white, from 0 to 1."""
     values = planes[:, has_data]
     sample = values[:, :: _SAMPLE_STEP + 1]
     sky = np.median(sample)
-    spread = MAD_TO_STD * np.median(np.abs(sample - sky))
+    spread = MAD_TO_STD * np.median(np.abs(sample - sky), axis=1).max()
     white = np.percentile(values, _WHITE_PERCENTILE)
-    black = max(sky - max(_SHADOWS * spread, _MIN_SHADOWS * (white - sky)), values.min())
+    black = sky - max(_SHADOWS * spread, _MIN_SHADOWS * (white - sky))
     if not black < sky < white:
-        return np.clip((planes - black) / (white - black or 1), 0, 1)
+        return np.zeros_like(planes)
     scaled = np.clip((planes - black) / (white - black), 0, 1)
     midtone = min(float(_transfer_midtones((sky - black) / (white - black), _SKY_BRIGHTNESS)), 0.5)
     return _transfer_midtones(scaled, midtone)

@@ -44,8 +44,9 @@ def tabulate_frames(reports: list[Table], left_out: Mapping[os.PathLike, str]) -
 
 def write_csv(table: Table, path: Path) -> None:
     """Write the table for a spreadsheet."""
+    formats = {name: ".5g" for name in table.colnames if table[name].dtype.kind == "f"}
     with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        _edit_text(table, _escape_formula).write(file, format="ascii.csv")
+        _edit_text(table, _escape_formula).write(file, format="ascii.csv", formats=formats)
 
 
 def table_to_hdu(table: Table) -> fits.BinTableHDU:
