@@ -28,7 +28,7 @@ _TYPE_NAME = re.compile(
 _REJECTS_FOLDER = re.compile(r"reject(s|ed)?|bad|trash|discard(s|ed)?|previews?|thumbnails?|snapshots?")
 _WORK_FOLDER = re.compile(r"process|masked|calibrated|cosmetized|debayered|registered|aligned")
 # A date, a session or a camera's own folder names no target.
-_SESSION_FOLDER = re.compile(r"((night|session|day)( \d+)*|[\d ]*|dcim|\d+ [a-z]+( \d+)?|raws?|subs?|fits)")
+_SESSION_FOLDER = re.compile(r"((night|session|day)( \d+)*|[\d ]*|dcim|\d{3} [a-z]+( \d+)?|raws?|subs?|fits)")
 
 
 def guess_frame_type(name: str) -> FrameType | None:
