@@ -14,7 +14,6 @@ from trailmask.core import Trails, frame_shape
 from trailmask.io import get_bayer_pattern, get_exposure, get_filter
 from trailmask.series._alignment import Alignment
 from trailmask.series._frames import StackFrame, to_planes, to_stack_frame
-from trailmask.series._reference import Reference
 from trailmask.series._register import Registration
 from trailmask.series._report import Source
 from trailmask.series._spool import Spool, SpooledArray
@@ -84,14 +83,14 @@ def check_compatible(ccd: CCDData, reference: CCDData) -> None:
         raise ValueError(f"its filter is {own_filter!r}, and the reference frame's {reference_filter!r}")
 
 
-def make_warp(ccd: CCDData, alignment: Alignment, reference: Reference, *, grey: bool = False) -> Warp:
+def make_warp(ccd: CCDData, alignment: Alignment, *, is_bayer: bool, grey: bool = False) -> Warp:
     """Return the resampling that keeps a frame's flux or surface brightness, as its unit asks."""
     shape = frame_shape(ccd.shape)
     return Warp(
         alignment,
         shape,
         gain=compute_gain(ccd, alignment),
-        is_bayer=reference.is_bayer,
+        is_bayer=is_bayer,
         pattern=None if grey else get_bayer_pattern(ccd.meta, rows=shape[0]),
     )
 

@@ -22,10 +22,8 @@ from trailmask.series._aligned import (
     make_warp,
     spool_resampled,
 )
-from trailmask.series._alignment import make_unmoved
 from trailmask.series._compare import search_frame
-from trailmask.series._reference import Reference, Survey, find_stars, survey_series
-from trailmask.series._register import Registration, assume_alignment, register, remove_fixed
+from trailmask.series._reference import Reference, Registrar
 from trailmask.series._report import Figures, Report, Source
 from trailmask.series._settle import settle_trails
 from trailmask.series._spool import Spool
@@ -59,43 +57,20 @@ class Aligner:
     progress: Callable[..., Iterable] = lambda items, **_: items
     finder: TrailFinder = field(default_factory=TrailFinder, kw_only=True)
     report: Report = field(default_factory=Report)
-    _survey: Survey | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         if self.threads is None:
             self.threads = self.finder.threads
         self.finder = replace(self.finder, threads=self.threads)
+        self._registrar = Registrar(self._load_light, is_lenient=self.grey)
 
     def reference(self, sources: Sequence[Source]) -> Reference:
         """Choose the frame whose grid the series takes: the first of a few that another aligns with."""
-        survey = self._survey_series(sources)
-        stars = remove_fixed(survey.fields[survey.source], survey.fixed)
-        ccd = self.load(survey.source)
-        return Reference(survey.source, ccd, stars, ccd.data.ndim == 2 and stars.is_bayer, survey.matched)
-
-    def prepare(self, sources: Sequence[Source], reference: Reference) -> None:
-        """Find what is fixed on the detector, unless the reference was chosen among several frames."""
-        if self._survey is None or len(self._survey.fields) == 1:
-            self._survey_series([reference.source, *sources])
-
-    def register(self, source: Source, ccd: CCDData, reference: Reference) -> Registration:
-        """Find where a frame lies, after `prepare`. Raises a ValueError if its stars don't confirm it."""
-        assert self._survey is not None
-        stars = self._survey.fields.get(source)
-        if stars is None:
-            stars = find_stars(ccd)
-        stars = remove_fixed(stars, self._survey.fixed)
-        reference_stars = remove_fixed(reference.stars, self._survey.fixed)
-        unmoved = make_unmoved(reference_stars.shape)
-        if self.grey and not reference.matched and stars.shape == reference_stars.shape:
-            return assume_alignment(unmoved, stars, reference_stars)
-        if source == reference.source:
-            return Registration(unmoved, reference_stars, reference_stars, residual=0.0)
-        return register(stars, reference_stars, trust_wcs=self.grey)
+        return self._registrar.choose_reference(sources)
 
     def aligned(self, sources: Sequence[Source], reference: Reference, spool: Spool) -> list[AlignedFrame]:
         """Search the frames for trails and resample them into a spool. The report names those that fail."""
-        self.prepare(sources, reference)
+        self._registrar.prepare(sources, reference)
         threads = self.threads or available_cores()
         at_once = int(np.clip(_MAX_PIXELS_AT_ONCE // reference.ccd.size, 1, threads))
         align = partial(self._align, reference=reference, spool=spool, threads=threads // at_once)
@@ -142,11 +117,6 @@ class Aligner:
         for frame in searched:
             self.report.trails[frame.source] = len(frame.layer.trails or ())
 
-    def _survey_series(self, sources: Sequence[Source]) -> Survey:
-        with thread_pool(self.threads):  # BLAS is slow with threads on matrices this small
-            self._survey = survey_series(sources, self._load_light)
-        return self._survey
-
     def _load_light(self, source: Source) -> CCDData | None:
         ccd = self.load(source)
         return None if is_calibration(ccd.meta) or STACK_CARD in ccd.meta else ccd
@@ -158,12 +128,12 @@ class Aligner:
         if ccd is None:
             return None
         check_compatible(ccd, reference.ccd)
-        registration = self.register(source, ccd, reference)
+        registration = self._registrar.register(source, ccd, reference)
         trails = search_frame(ccd, replace(self.finder, threads=threads))
         header = CCDData(np.zeros((1, 1)), unit=ccd.unit, meta=ccd.meta, wcs=ccd.wcs)
         if self.grey and ccd.data.ndim > 2:
             ccd = CCDData(grey_pixels(ccd.data, ccd.mask), unit=ccd.unit)
-        warp = make_warp(ccd, registration.alignment, reference, grey=self.grey)
+        warp = make_warp(ccd, registration.alignment, is_bayer=reference.is_bayer, grey=self.grey)
         # Trails are searched for in whole Bayer cells, so finer pixels would show no more.
         binning = 2 if reference.is_bayer and not self.grey else 1
         with ThreadPoolExecutor(threads) as pool:

@@ -15,6 +15,7 @@ _MARGIN = 10  # pixels around a tile's source: 3 to resample, 5 to debayer, and 
 _MIN_SHIFT = 1e-3  # pixels; a frame that moves less is copied
 _MAX_AREA_CHANGE = 4.0  # across the frame; a map that stretches more is extrapolated beyond its stars
 _MIN_MASKED_WEIGHT = 0.05  # of a bad pixel in a new one, to mask it; its neighbours stand in below that
+_MAX_SAMPLED_AREA = 1.5  # of the frame's pixels in a new one; with more, sampling would skip some
 _OUTSIDE = -10.0  # a coordinate that no frame has
 
 
@@ -44,9 +45,10 @@ class Warp:
     ) -> None:
         self.shape = alignment.shape
         self.gain = gain
+        self.pixel_area = alignment.pixel_area
         self._source_shape = shape
-        self._is_bayer = is_bayer
-        self._pattern = pattern
+        self.is_bayer = is_bayer
+        self.pattern = pattern
         # The points lie where `cv2.resize` expects them, with one more on every side.
         y, x = ((np.arange(-1, size // _MESH_STEP + 2) + 0.5) * _MESH_STEP - 0.5 for size in self.shape)
         points = np.stack(np.meshgrid(x, y), axis=-1)
@@ -56,7 +58,7 @@ class Warp:
 
     def count_planes(self, planes: np.ndarray) -> int:
         """Return how many planes a (plane, row, column) frame has once it is resampled."""
-        return 3 if self._is_bayer and self._pattern is not None else len(planes)
+        return 3 if self.is_bayer and self.pattern is not None else len(planes)
 
     def split_rows(self) -> list[slice]:
         """Return the bands of the new grid that `resample` takes."""
@@ -136,14 +138,17 @@ class Warp:
 
         masks = []
         for index in np.flatnonzero(is_bad.any(axis=(1, 2))):
-            _fill_from_neighbours(source[index], is_bad[index], step=2 if self._is_bayer else 1)
+            _fill_from_neighbours(source[index], is_bad[index], step=2 if self.is_bayer else 1)
             weights = self._remap(is_bad[index].astype(np.float32), x, y, cv2.INTER_LINEAR)
-            masks.append((out if self._is_bayer else out[index], weights > _MIN_MASKED_WEIGHT))
-        if self._is_bayer:
-            source = debayer(source[0], self._pattern)
+            masks.append((out if self.is_bayer else out[index], weights > _MIN_MASKED_WEIGHT))
+        if self.is_bayer:
+            source = debayer(source[0], self.pattern)
         # Colour planes are interpolated already, so a smaller kernel loses nothing, in a quarter of the time.
         kernel = cv2.INTER_LANCZOS4 if len(source) == 1 else cv2.INTER_CUBIC
         for plane, result in zip(source, out):
+            if self.pixel_area > _MAX_SAMPLED_AREA:
+                # The variance that makes one of the frame's pixels as wide as a new one.
+                plane = cv2.GaussianBlur(plane, (0, 0), np.sqrt((self.pixel_area - 1) / 12))
             self._remap(plane, x, y, kernel, result)
         for result, mask in masks:
             np.copyto(result, np.nan, where=mask)

@@ -9,6 +9,7 @@ from datetime import timedelta
 import numpy as np
 from astropy.nddata import CCDData
 from astropy.time import Time
+from astropy.wcs import WCS
 
 from trailmask.io import BAYER_CARDS
 from trailmask.series import AlignedFrame, get_interval, grows_with_exposure
@@ -19,13 +20,20 @@ _ONE_FRAME_CARDS = re.compile(
     r"|EXP(START|MID|END|OSURE|[-_]TIME)|XPOSURE|EFFEXPTM|ITIME|DARKTIME|LIVETIME|TELAPSE|MIDPOINT|MIDTIMJD"
 )
 _WCS_DATES = ("dateobs", "datebeg", "dateavg", "dateend")
-_WCS_NUMBERS = ("mjdobs", "mjdbeg", "mjdavg", "mjdend", "xposure", "telapse")
+_WCS_TIMES = (*_WCS_DATES, "mjdobs", "mjdbeg", "mjdavg", "mjdend", "xposure", "telapse")
 
 
 def remove_bayer_cards(ccd: CCDData) -> None:
     """Remove the cards that would make another program debayer a frame again."""
     for card in BAYER_CARDS:
         ccd.meta.pop(card, None)
+
+
+def copy_wcs_times(source: WCS | None, target: WCS) -> None:
+    """Give a WCS the times that another holds, or none. Writing it would put them in the header."""
+    blank = WCS()
+    for name in _WCS_TIMES:
+        setattr(target.wcs, name, getattr((source or blank).wcs, name))
 
 
 def describe_stack(
@@ -45,10 +53,7 @@ def describe_stack(
     for card in set(filter(_ONE_FRAME_CARDS.fullmatch, stack.meta)):
         del stack.meta[card]
     if stack.wcs is not None:
-        for name in _WCS_DATES:
-            setattr(stack.wcs.wcs, name, "")
-        for name in _WCS_NUMBERS:
-            setattr(stack.wcs.wcs, name, np.nan)
+        copy_wcs_times(None, stack.wcs)
 
     total = sum(frame.exposure or np.nan for frame in frames)
     if total > 0:

@@ -86,7 +86,7 @@ def transform_image(ccd: CCDData, transform_func: Callable, **kwargs: Any) -> Fl
     moved = ccdproc.transform_image(filled, transform_func, **kwargs)
     kwargs.pop("add_keyword", None)  # ccdproc's own, for its log in the header
     with np.errstate(all="ignore"):
-        return _add_planes(ccd, moved, FunctionTransform(transform_func, kwargs, filled.data))
+        return add_planes(ccd, moved, FunctionTransform(transform_func, kwargs, filled.data))
 
 
 def wcs_project(
@@ -119,7 +119,7 @@ def wcs_project(
     [1, 0, 0, 0, 1, 0]
     """
     moved = ccdproc.wcs_project(_fill_bad_pixels(ccd), target_wcs, target_shape, order, **options)
-    return _add_planes(ccd, moved, Reprojection(ccd.wcs, target_wcs, moved.shape, order))
+    return add_planes(ccd, moved, Reprojection(ccd.wcs, target_wcs, moved.shape, order))
 
 
 def _add_mask(mask: np.ndarray | None, extra: np.ndarray) -> np.ndarray:
@@ -136,7 +136,7 @@ def _fill_bad_pixels(ccd: CCDData) -> CCDData:
     return CCDData(data, unit=ccd.unit, meta=deepcopy(ccd.meta), wcs=ccd.wcs)
 
 
-def _add_planes(ccd: CCDData, moved: CCDData, transform: Transform) -> FlaggedCCDData:
+def add_planes(ccd: CCDData, moved: CCDData, transform: Transform) -> FlaggedCCDData:
     """Complete the moved values with the original's mask, uncertainty and flags."""
 
     def move_mask(mask: np.ndarray) -> np.ndarray:
