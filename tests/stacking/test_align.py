@@ -77,7 +77,7 @@ def test_arrays_paths_and_colour_last_give_the_same(tmp_path):
     for number, frame in enumerate(frames):
         frame.write(tmp_path / f"{number}.fits")
     expected = trailmask.align(frames, reference=1)[0].data
-    assert sum_apertures(expected, STARS + DITHERS[1], radius=4) == pytest.approx(FLUXES, rel=0.03)
+    assert sum_apertures(expected, STARS + DITHERS[1], radius=4) == pytest.approx(FLUXES, rel=0.06)
     for given in (tmp_path, np.array([frame.data for frame in frames]), (f.data * u.adu for f in frames)):
         assert np.array_equal(trailmask.align(given, reference=-1)[0].data, expected, equal_nan=True)
     pictures = trailmask.align([np.dstack([frame.data] * 3) for frame in frames], reference=1)

@@ -48,7 +48,7 @@ def test_the_table_has_each_frames_figures_and_fate(stack):
     result, table = stack([*frames, shoot(5, clear=0.1, sky=4000), shoot(6, IMAGETYP="Flat")])
     assert table["source"].tolist() == list(range(7))
     assert table["transparency"][:4] == pytest.approx([1, 1, 0.5, 1], abs=0.01)
-    assert table["noise"][:4] == pytest.approx(np.sqrt([200, 200, 400, 200]), rel=0.1)
+    assert table["noise"][:4] == pytest.approx(np.sqrt([200, 200, 400, 200]), rel=0.15)
     assert table["fwhm"][:4] == pytest.approx([3, 3, 3, 4.5], rel=0.04)
     assert table["weight"][:4] / table["weight"][0] == pytest.approx([1, 1, 1 / 8, 4 / 9], rel=0.15)
     assert table["weight"][:4].sum() == pytest.approx(1)

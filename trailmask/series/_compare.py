@@ -19,6 +19,7 @@ MIN_FRAMES = 3  # to tell which frame is the odd one out
 _MIN_RIM_FWHM = 15.0  # pixels
 _MAX_RIM_LENGTH = 25.0  # in FWHM
 _MIN_OWN_FRACTION = 0.3  # of a line in a difference, that must be the frame's light and not the others' lack
+_RANGE = (0.05, 0.95)  # quantiles; one star on a line doesn't hide it
 _MIN_CLEARING = 1.2  # the factor by which subtracting must lower the scatter along it
 
 
@@ -133,7 +134,8 @@ def _was_hidden(trail: Trail, image: np.ndarray, difference: np.ndarray) -> bool
         return False
     own, subtracted = own[covered], subtracted[covered]
     is_in_frame = np.median(own) > _MIN_OWN_FRACTION * np.median(subtracted) > 0
-    return bool(is_in_frame and own.std() > _MIN_CLEARING * subtracted.std())
+    own_range, subtracted_range = (np.ptp(np.quantile(values, _RANGE)) for values in (own, subtracted))
+    return bool(is_in_frame and own_range > _MIN_CLEARING * subtracted_range)
 
 
 def _read_planes(frame: StackFrame) -> np.ndarray:

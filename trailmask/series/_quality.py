@@ -23,7 +23,7 @@ _FLUX_STARS = 200
 _WEIGHT_TOLERANCE = 0.2  # in the logarithm; frames this alike count the same, for under 1% of the S/N
 _CLOUD_QUANTILE = 0.75  # of the sky's patches; the rest may be a foreground
 _CLOUD_QUANTILE_SIGMA = 1.15  # where that quantile of absolute values lies, for a normal distribution
-_CLOUD_AREA = 25.0  # pixels; cloud doesn't average down over a faint object's area as noise does
+_CLOUD_AREA = 50.0  # pixels; cloud doesn't average down over a faint object's area as noise does
 
 
 class Quality(NamedTuple):
@@ -61,7 +61,7 @@ def measure_quality(frames: Sequence[AlignedFrame]) -> Quality:
 
     gains = np.array([compute_gain(frame.header, frame.alignment) for frame in frames])
     noise = np.array([frame.registration.stars.noise for frame in frames]) * scales * gains / np.sqrt(areas)
-    variances = noise**2 + _CLOUD_AREA * _measure_clouds(frames, scales) ** 2
+    variances = noise**2 + _CLOUD_AREA * _measure_clouds(frames, scales, noise)
     weights = 1 / (variances * filled_fwhm**2)
     typical = np.quantile(weights, 0.5, method="higher")
     weights[np.abs(np.log(weights / typical)) < _WEIGHT_TOLERANCE] = typical
@@ -114,8 +114,11 @@ def _measure_seeing(registration: Registration) -> float:
     return float(np.median(ratios)) * reference.fwhm if len(ratios) else np.nan
 
 
-def _measure_clouds(frames: Sequence[AlignedFrame], scales: np.ndarray) -> np.ndarray:
-    """The standard deviation of the patches in each frame's sky that levelling leaves."""
+def _measure_clouds(frames: Sequence[AlignedFrame], scales: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The variance of the patches in each frame's sky that levelling leaves."""
     patches = measure_skies([frame.grey for frame in frames], scales, level=True).patches
     patches = (patches - np.median(patches, axis=0)).reshape(len(frames), -1)
-    return np.quantile(np.abs(patches), _CLOUD_QUANTILE, axis=1) / _CLOUD_QUANTILE_SIGMA
+    variances = (np.quantile(np.abs(patches), _CLOUD_QUANTILE, axis=1) / _CLOUD_QUANTILE_SIGMA) ** 2
+    # The frames with the smoothest skies show how much of that is noise.
+    noise_fraction = np.quantile(variances / noise**2, 0.5, method="lower")
+    return np.maximum(variances - noise_fraction * noise**2, 0)

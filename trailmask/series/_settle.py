@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from trailmask.core import Trail, Trails
-from trailmask.imaging import nanmedian, resample_line
+from trailmask.imaging import extract_strip, nanmedian, resample_line, strip_offsets
 from trailmask.series._aligned import AlignedFrame
 from trailmask.series._compare import GreyImages, compare_frames
 from trailmask.series._fixed_lines import SAME_LINE, measure_heights, overlaps, sample_ridge
@@ -16,6 +16,8 @@ from trailmask.series._fixed_lines import SAME_LINE, measure_heights, overlaps, 
 _MAX_WITNESSES = 10  # the other frames in which a line is measured
 _FIXED_QUANTILE = 0.2  # a fixed line is in four frames of five, since cloud or a lamp may change the rest
 _MIN_FIXED_HEIGHT = 0.5  # of a line's own, that the other frames show there if it is fixed
+_SECTION_HALF_WIDTH = 3.0  # FWHM
+_RIDGE_PER_STEP = 0.2  # the ridge that a step's shoulder makes, over the step's height
 _TRACK_STEP = 100.0  # pixels between the points of a track that is taken through two maps
 
 
@@ -35,8 +37,7 @@ class _Evidence:
             return False
         if self.n_found >= (1 - _FIXED_QUANTILE) * len(self.others):
             return True
-        # The edge of a beam is a ridge or a trough, as the light falls on it.
-        return bool(np.quantile(np.abs(self.others), _FIXED_QUANTILE) > _MIN_FIXED_HEIGHT * self.own)
+        return bool(np.quantile(self.others, _FIXED_QUANTILE) > _MIN_FIXED_HEIGHT * self.own)
 
 
 def settle_trails(
@@ -81,7 +82,7 @@ def _gather_evidence(lines: list[_Evidence], frames: Sequence[AlignedFrame], sca
                 line.own = _measure_own_height(line.trail, image)
             elif index in witnesses:
                 same_pixels = _follow_detector(line.trail, frames[line.frame], frames[index])
-                height = float(nanmedian(measure_heights(same_pixels, image)))
+                height = _measure_relief(same_pixels, image)
                 if np.isnan(height):
                     continue
                 line.others.append(height)
@@ -104,6 +105,20 @@ def _measure_own_height(trail: Trail, image: np.ndarray) -> float:
     heights = sample_ridge(trail, image)
     heights = heights[~np.isnan(heights)]
     return float(max(np.median(heights), heights.mean())) if len(heights) else np.nan
+
+
+def _measure_relief(trail: Trail, image: np.ndarray) -> float:
+    """The height of a ridge that whatever runs along this track could pass for.
+
+    The edge of a beam is a ridge, a trough or a step, as the light falls on it.
+    """
+    height = abs(float(nanmedian(measure_heights(trail, image))))
+    across = strip_offsets(_SECTION_HALF_WIDTH * np.fmax(trail.fwhm, 1), step=1)
+    section = nanmedian(extract_strip(image, trail.points, np.arange(trail.length), across).T)
+    if np.isnan(section).any():
+        return height
+    slope = (section @ across) / (across @ across)
+    return max(height, _RIDGE_PER_STEP * float(np.ptp(section - slope * across)))
 
 
 def _zoom_points(points: np.ndarray, factor: float) -> np.ndarray:
