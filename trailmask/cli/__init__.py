@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return options.run(options)
     except KeyboardInterrupt:
-        print_note("stopped; the same command carries on from here")
+        print_note("stopped; every file that was written is whole")
         return _INTERRUPTED_STATUS
     except Exception as error:
         from trailmask.utils import describe_error, is_out_of_memory

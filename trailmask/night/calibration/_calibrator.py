@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from trailmask.core import FlaggedCCDData
+from trailmask.io import record_steps
 from trailmask.night.calibration._check import check_sky, measure_sky
 from trailmask.night.calibration._conventions import flat_has_bias
 from trailmask.night.calibration._correction import Correction, make_correction
@@ -25,7 +26,7 @@ from trailmask.night.calibration._hot_pixels import (
 from trailmask.night.calibration._masters import Master, make_master
 from trailmask.night.calibration._matching import Match
 from trailmask.night.calibration._sets import FrameSet
-from trailmask.night.frames import Frame, Readout, record_steps
+from trailmask.night.frames import Frame, Readout
 from trailmask.utils import bounded_map, thread_pool
 
 _MIN_SAMPLED_FRAMES = 3

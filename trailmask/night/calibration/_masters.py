@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from trailmask.imaging import MAD_TO_STD
+from trailmask.io import get_pedestal
 from trailmask.night.calibration._exposure import Exposure, measure_level, measure_noise, split_colours
 from trailmask.night.calibration._extrema import ExtremaMean
-from trailmask.night.frames import Frame, get_pedestal
+from trailmask.night.frames import Frame
 from trailmask.utils import bounded_map
 
 _MAX_REJECTED = 2  # values at each end of a pixel's; each takes two frames of memory

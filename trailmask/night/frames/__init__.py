@@ -1,6 +1,5 @@
 """What headers and names say of a night's frames."""
 
-from trailmask.night.frames._cards import get_pedestal, record_steps
 from trailmask.night.frames._frame import Frame, describe_file
 from trailmask.night.frames._names import (
     guess_frame_type,
@@ -17,7 +16,6 @@ __all__ = [
     "Frame",
     "Readout",
     "describe_file",
-    "get_pedestal",
     "guess_frame_type",
     "is_filter_name",
     "is_rejects_folder",
@@ -25,6 +23,5 @@ __all__ = [
     "is_work_folder",
     "normalise_filter",
     "normalise_target",
-    "record_steps",
     "subtract_overscan",
 ]

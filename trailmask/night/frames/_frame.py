@@ -13,7 +13,7 @@ from astropy import units as u
 from astropy.io import fits
 
 from trailmask import io
-from trailmask.night.frames._cards import (
+from trailmask.io import (
     Pointing,
     get_applied_steps,
     get_camera,

@@ -1,4 +1,4 @@
-"""What a header says of a frame's history and pointing, which only the sorting of a night asks."""
+"""What a header says of where a frame came from: its camera, its pointing, and what was done to it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from astropy.coordinates import Angle, angular_separation
 from astropy.io import fits
 
-from trailmask.io import get_number, get_text
+from trailmask.io._values import get_number, get_text
 
 # As ccdproc and IRAF mark each step.
 _STEP_CARDS = {
