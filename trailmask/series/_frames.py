@@ -48,6 +48,24 @@ class _LazyVariance:
             return band.represent_as(VarianceUncertainty).quantity.to_value(self._variance_unit)
 
 
+class _PackedMask:
+    """A sparse 2-D mask, as the bytes of its packed bits that are not zero."""
+
+    def __init__(self, mask: np.ndarray) -> None:
+        packed = np.packbits(mask, axis=1)
+        self._shape = mask.shape
+        self._row_bytes = packed.shape[1]
+        self._indices = np.flatnonzero(packed)
+        self._bytes = packed.ravel()[self._indices]
+
+    def unpack(self, rows: slice) -> np.ndarray:
+        top, bottom, _ = rows.indices(self._shape[0])
+        first, stop = self._indices.searchsorted([top * self._row_bytes, bottom * self._row_bytes])
+        packed = np.zeros((bottom - top, self._row_bytes), np.uint8)
+        packed.ravel()[self._indices[first:stop] - top * self._row_bytes] = self._bytes[first:stop]
+        return np.unpackbits(packed, axis=1, count=self._shape[1]).view(bool)
+
+
 @dataclass(eq=False)
 class StackFrame:
     """One frame of a series, in memory or in a spool.
@@ -69,7 +87,7 @@ class StackFrame:
     bad: np.ndarray | SpooledArray | None = None
     variance: np.ndarray | SpooledArray | _LazyVariance | None = None
     trails: Trails | None = None
-    _packed_trail_mask: np.ndarray | None = field(default=None, init=False)
+    _trail_mask: _PackedMask | None = field(default=None, init=False)
 
     def spool(self, spool: Spool) -> StackFrame:
         """Move the arrays to disk, and return the frame."""
@@ -84,13 +102,11 @@ class StackFrame:
     def set_trails(self, trails: Trails | None) -> None:
         """Replace the trails, and their mask."""
         self.trails = trails
-        self._packed_trail_mask = np.packbits(trails.to_mask(), axis=1) if trails else None
+        self._trail_mask = _PackedMask(trails.to_mask()) if trails else None
 
     def trail_mask(self, rows: slice = slice(None)) -> np.ndarray | None:
         """Return the (row, column) mask of the trails, or None if there are none."""
-        if self._packed_trail_mask is None:
-            return None
-        return np.unpackbits(self._packed_trail_mask[rows], axis=1, count=self.data.shape[2]).view(bool)
+        return None if self._trail_mask is None else self._trail_mask.unpack(rows)
 
     def read(self, rows: slice, out: np.ndarray, *, mask_trails: bool = True) -> np.ndarray:
         """Fill and return the float array ``out``, with NaN for what is masked or infinite in these rows."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from trailmask.imaging import MAD_TO_STD, nanmedian, weighted_median
 from trailmask.series._aligned import AlignedFrame, compute_gain, exposure_scales
+from trailmask.series._clouds import measure_clouds
 from trailmask.series._register import Registration
-from trailmask.series._sky_fit import measure_skies
 from trailmask.series._stamps import Measurements, measure_stars
 
 _FLUX_FLOOR = 0.01  # the relative error that flats and scintillation leave in a bright star's flux
@@ -21,8 +21,6 @@ _MIN_SIGNIFICANCE = 3.0  # standard errors by which a frame must differ from the
 _SEEING_STARS = 60  # the brightest unsaturated ones
 _FLUX_STARS = 200
 _WEIGHT_TOLERANCE = 0.2  # in the logarithm; frames this alike count the same, for under 1% of the S/N
-_CLOUD_QUANTILE = 0.75  # of the sky's patches; the rest may be a foreground
-_CLOUD_QUANTILE_SIGMA = 1.15  # where that quantile of absolute values lies, for a normal distribution
 _CLOUD_AREA = 50.0  # pixels; cloud doesn't average down over a faint object's area as noise does
 
 
@@ -61,7 +59,7 @@ def measure_quality(frames: Sequence[AlignedFrame]) -> Quality:
 
     gains = np.array([compute_gain(frame.header, frame.alignment) for frame in frames])
     noise = np.array([frame.registration.stars.noise for frame in frames]) * scales * gains / np.sqrt(areas)
-    variances = noise**2 + _CLOUD_AREA * _measure_clouds(frames, scales, noise)
+    variances = noise**2 + _CLOUD_AREA * measure_clouds(frames, scales, noise)
     weights = 1 / (variances * filled_fwhm**2)
     typical = np.quantile(weights, 0.5, method="higher")
     weights[np.abs(np.log(weights / typical)) < _WEIGHT_TOLERANCE] = typical
@@ -112,13 +110,3 @@ def _measure_seeing(registration: Registration) -> float:
     ratios = registration.stars.fwhms / reference.fwhms
     ratios = ratios[np.isfinite(ratios)][:_SEEING_STARS]
     return float(np.median(ratios)) * reference.fwhm if len(ratios) else np.nan
-
-
-def _measure_clouds(frames: Sequence[AlignedFrame], scales: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The variance of the patches in each frame's sky that levelling leaves."""
-    patches = measure_skies([frame.grey for frame in frames], scales, level=True).patches
-    patches = (patches - np.median(patches, axis=0)).reshape(len(frames), -1)
-    variances = (np.quantile(np.abs(patches), _CLOUD_QUANTILE, axis=1) / _CLOUD_QUANTILE_SIGMA) ** 2
-    # The frames with the smoothest skies show how much of that is noise.
-    noise_fraction = np.quantile(variances / noise**2, 0.5, method="lower")
-    return np.maximum(variances - noise_fraction * noise**2, 0)

@@ -18,6 +18,7 @@ from trailmask.stacking._variance import FrameVariances, median_variance_ratio, 
 METHODS = ("average", "median", "sum")
 _BAND_VALUES = 800_000  # small enough for the cache, large enough that threads seldom wait for each other
 _MIN_BAND_ROWS = 8  # with fewer, the calls for each frame cost more than its pixels
+_MAX_BAND_VALUES = 4_000_000  # comes first, so that a long series fits in memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,8 +135,9 @@ def fit_skies(frames: Sequence[StackFrame], options: CombineOptions) -> Skies:
 def split_rows(frames: Sequence[StackFrame]) -> Iterator[slice]:
     """Yield bands of rows that start at even rows, so that all have the same Bayer pattern."""
     n_planes, height, width = frames[0].data.shape
-    step = _BAND_VALUES // (len(frames) * n_planes * width)
-    step = max(_MIN_BAND_ROWS, step - step % 2)
+    row_values = len(frames) * n_planes * width
+    step = min(max(_BAND_VALUES // row_values, _MIN_BAND_ROWS), _MAX_BAND_VALUES // row_values)
+    step = max(2, step - step % 2)
     for top in range(0, height, step):
         yield slice(top, min(top + step, height))
 

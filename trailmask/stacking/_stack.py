@@ -43,7 +43,7 @@ _MIN_MEDIAN_WEIGHT = 0.25  # a median takes no weights, and twice the noise make
 _GOOD_QUANTILE = 0.75  # of the weights, which stands for a good frame
 _STACK_BYTES = 11  # for each value of the written stack: data, uncertainty, frame count and mask
 _MAX_BAND_BYTES = 500e6  # of memory, for all the threads that combine
-_BAND_ROW_BYTES = 100  # for each value of one row of every frame: 8 rows of float32, and two copies
+_BAND_ROW_BYTES = 100  # for each value in one row of every frame, with the copies that clipping makes
 
 
 def stack_files(
