@@ -3,10 +3,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from astropy import units as u
 from astropy.nddata import CCDData
-from photutils.aperture import CircularAnnulus, CircularAperture
-from photutils.aperture import aperture_photometry as plain_photometry
 from photutils.psf import CircularGaussianPRF
-from scipy import ndimage
 
 import trailmask
 from trailmask.simulate import add_trail, make_frame
@@ -17,10 +14,10 @@ y, x = np.indices((400, 500))
 response = 1 - ((x - 250) ** 2 + (y - 200) ** 2) / 8e5
 response /= response.mean()
 field = make_frame(x.shape, trails=0, field=3).data - make_frame(x.shape, trails=0, stars=0).data
-field[170:230, 220:280] = 0  # room for the variable star
-star = np.array([250.0, 200.0])
-true_flux = 20_000 * (1 + 0.15 * np.sin(np.arange(12) / 2))
-dithers = rng.integers(-6, 7, (12, 2))
+stars = {(250, 200): 40_000, (110, 90): 150_000, (400, 120): 100_000}  # the target and two comparison stars
+for x_star, y_star in stars:
+    field[np.hypot(x - x_star, y - y_star) < 30] = 0
+variation = 1 + 0.15 * np.sin(np.arange(12) / 2)
 
 
 def expose(light, kind):
@@ -29,38 +26,32 @@ def expose(light, kind):
 
 
 lights = []
-for number, (flux, dither) in enumerate(zip(true_flux, dithers)):
-    scene = field + CircularGaussianPRF(flux=flux, x_0=star[0], y_0=star[1], fwhm=3)(x, y) + 200 + 10 * number
+for number in range(12):
+    scene = field.copy()
+    for (x_star, y_star), flux, factor in zip(stars, stars.values(), [variation[number], 1, 1]):
+        scene += CircularGaussianPRF(flux=flux * factor, x_0=x_star, y_0=y_star, fwhm=3)(x, y)
+    scene += 200 + 10 * number
     if number % 4 == 3:
         add_trail(scene, [(0, 60 * number - 40), (499, 440 - 60 * number + 90 * (number == 7))], 300)
-    lights.append(expose(np.roll(scene, dither[::-1], axis=(0, 1)), "light"))
+    dither = rng.integers(-6, 7, 2) if number else (0, 0)
+    lights.append(expose(np.roll(scene, dither, axis=(0, 1)), "light"))
 biases = [expose(0, "bias") for _ in range(9)]
 flats = [expose(30_000, "flat") for _ in range(9)]
 
 # Calibrate. Bias and flat frames are neither searched nor levelled.
 gain = 1 * u.electron / u.adu
 bias = ccdproc.gain_correct(trailmask.combine(biases, method="median"), gain)
-flat = trailmask.combine([ccdproc.ccd_process(one, gain=gain, master_bias=bias) for one in flats])
+flat = trailmask.combine([ccdproc.ccd_process(ccd, gain=gain, master_bias=bias) for ccd in flats])
 steps = {"gain": gain, "readnoise": 4 * u.electron, "error": True, "master_bias": bias, "master_flat": flat}
 calibrated = [trailmask.mask_trails(trailmask.ccd_process(light, **steps)) for light in lights]
 
 # Align and stack. The masks move with the frames.
-aligned = [
-    trailmask.transform_image(ccd, ndimage.shift, shift=-dither[::-1])
-    for ccd, dither in zip(calibrated, dithers)
-]
+aligned = trailmask.align(calibrated)
 stack = trailmask.combine(aligned)
 
-# Measure the star in each frame, with the trails subtracted and without trailmask.
-fluxes, errors, crossed, plain = [], [], [], []
-for ccd, dither in zip(calibrated, dithers):
-    apertures = [CircularAperture(star + dither, 5), CircularAnnulus(star + dither, 10, 20)]
-    (row,) = trailmask.aperture_photometry(trailmask.subtract_trails(ccd), apertures)
-    sky = row["aperture_sum_1"].value / row["unmasked_area_1"] * row["unmasked_area_0"]
-    fluxes.append(row["aperture_sum_0"].value - sky)
-    errors.append(row["aperture_sum_err_0"].value)
-    crossed.append(row["trail"])
-    plain.append(plain_photometry(ccd.data, apertures[0])["aperture_sum"][0] - sky)
+# Measure the star against the two others, with the trails subtracted.
+target, *comparisons = stars
+curve = trailmask.light_curve(calibrated, target, comparisons)
 
 figure, axes = plt.subplot_mosaic("ab;cc", figsize=(9, 7), layout="constrained")
 for name, title, image in [
@@ -69,9 +60,9 @@ for name, title, image in [
 ]:
     axes[name].imshow(image - np.nanmedian(image), vmin=-15, vmax=50, cmap="gray", origin="lower")
     axes[name].set(title=title, xticks=[], yticks=[])
-axes["c"].plot(true_flux, color="0.7", label="truth")
-axes["c"].plot(plain, "x", color="tab:red", label="without trailmask")
-axes["c"].errorbar(range(12), fluxes, errors, fmt=".", color="k", label="trails subtracted")
-axes["c"].scatter(np.flatnonzero(crossed), np.array(fluxes)[crossed], 150, "none", edgecolors="k")
-axes["c"].set(xlabel="frame", ylabel="flux (electrons)")
+crossed = curve[curve["star_trail"][:, 0]]
+axes["c"].plot(variation / np.median(variation), color="0.7", label="truth")
+axes["c"].errorbar(curve["frame"], curve["flux"], curve["flux_err"], fmt=".", color="k", label="measured")
+axes["c"].scatter(crossed["frame"], crossed["flux"], 150, "none", edgecolors="k", label="under a trail")
+axes["c"].set(xlabel="frame", ylabel="relative flux")
 axes["c"].legend()

@@ -8,6 +8,7 @@ from astropy.utils.exceptions import AstropyUserWarning
 from star_fields import SIZE, draw_stars, expose, space_stars, turn
 
 import trailmask
+from trailmask.lightcurves._ensemble import measure_excess_scatter
 from trailmask.simulate import add_trail
 
 STARS, FLUXES = space_stars(step=50, flux=(5e3, 5e4))
@@ -104,6 +105,14 @@ def test_errors_follow_the_photons(noise_from):
     table = measure(frames, gain=4 if noise_from == "gain" else None)
     assert table["flux_err"] == pytest.approx(expected, rel=0.08)
     assert expected == pytest.approx(np.full(3, np.sqrt(1 / 2.7e5 + 1 / 8e5)), rel=0.25)
+
+
+def test_scatter_beyond_the_errors_is_counted_and_a_variation_is_not():
+    errors = np.full(200, 0.003)
+    noise = np.random.default_rng(0).normal(size=200)
+    wave = 1 + 0.15 * np.sin(np.arange(200) / 2)
+    assert measure_excess_scatter(wave + 0.003 * noise, errors) == 0
+    assert measure_excess_scatter(wave + 0.005 * noise, errors) == pytest.approx(0.004, rel=0.2)
 
 
 def test_sky_coordinates_files_and_a_colour_filter(tmp_path, wcs):

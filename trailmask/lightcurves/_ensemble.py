@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from math import comb
+
 import numpy as np
 
 from trailmask.imaging import nanmedian, robust_std
 
 _MIN_SCATTER_POINTS = 12  # to tell the scatter of a light curve
-_MIN_SIGNIFICANCE = 2.0  # standard errors by which it must exceed the stated errors
+_ORDER = 4  # of the differences; they keep under 1% of a wave that has twelve points to a period
+_MIN_EXCESS = 2.5  # over the root of the number of points; about two standard errors of that scatter
 
 
 def divide_by_ensemble(fluxes: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,15 +42,15 @@ def divide_by_ensemble(fluxes: np.ndarray, variances: np.ndarray) -> tuple[np.nd
 def measure_excess_scatter(fluxes: np.ndarray, errors: np.ndarray) -> float:
     """Return the noise beyond the errors, such as scintillation, or 0 if none shows.
 
-    It is measured from second differences in time, in which a transit or a slow variation hardly shows.
+    It is measured from differences in time, in which a transit or a smooth variation hardly shows.
     """
     is_measured = ~np.isnan(fluxes)
     fluxes, errors = fluxes[is_measured], errors[is_measured]
     if len(fluxes) < _MIN_SCATTER_POINTS:
         return 0.0
-    scatter = robust_std(np.diff(fluxes, n=2)) / np.sqrt(6)
+    scatter = robust_std(np.diff(fluxes, n=_ORDER)) / np.sqrt(comb(2 * _ORDER, _ORDER))
     expected = float(np.median(errors))
-    if scatter < expected * (1 + _MIN_SIGNIFICANCE / np.sqrt(len(fluxes))):
+    if scatter < expected * (1 + _MIN_EXCESS / np.sqrt(len(fluxes))):
         return 0.0
     return float(np.sqrt(scatter**2 - expected**2))
 

@@ -49,7 +49,7 @@ def measure_clouds(frames: Sequence[AlignedFrame], scales: np.ndarray, noise: np
 
 
 def _measure_mesh(frame: AlignedFrame) -> np.ndarray:
-    """The deciles and median of each patch of the grey image, on a last axis; NaN where half of it is missing."""
+    """The outer deciles and the median of each patch, on a last axis; NaN where half of it is missing."""
     image = frame.grey.data[:, :][0]
     step = 1 + min(image.shape) // _MAX_SAMPLES
     samples = image[::step, ::step]

@@ -51,7 +51,9 @@ class _Fit(NamedTuple):
     levelled: np.ndarray  # the samples, as (frame, row, column)
 
 
-def measure_skies(frames: Sequence[StackFrame], scales: np.ndarray, level: bool) -> Skies:
+def measure_skies(
+    frames: Sequence[StackFrame], scales: np.ndarray, level: bool, *, fit_scene: bool = True
+) -> Skies:
     """Compare the frames pixel by pixel, so that stars and nebulae cancel.
 
     Parameters
@@ -62,6 +64,8 @@ def measure_skies(frames: Sequence[StackFrame], scales: np.ndarray, level: bool)
         The factor by which each frame is multiplied first.
     level : bool
         If False, only the noise is kept, and levelling with the result changes nothing.
+    fit_scene : bool, optional
+        Whether the transparency may differ. Frames that are scaled by their stars need no term for it.
 
     Returns
     -------
@@ -81,7 +85,7 @@ def measure_skies(frames: Sequence[StackFrame], scales: np.ndarray, level: bool)
     darkest = np.zeros((n_planes, N_TERMS))
     for plane, samples in enumerate(_read_samples(frames, scales, rows, columns)):
         fit = _fit_frames(samples, basis)
-        scene = _extract_scene(fit, basis)
+        scene = _extract_scene(fit, basis) if fit_scene else None
         if scene is not None:
             peak = np.abs(scene).max()
             scene /= peak

@@ -31,6 +31,8 @@ class CombineOptions:
         The factor by which each frame is multiplied.
     level_sky : bool
         Whether to level the frames' skies.
+    level_scene : bool
+        Whether that includes a multiple of the extended light, which follows the transparency.
     method : str
         One of `METHODS`.
     weights : `~numpy.ndarray` or None
@@ -61,6 +63,7 @@ class CombineOptions:
     uncertainty_function: Callable | None = None
     dtype: DTypeLike = np.float64
     precision: DTypeLike = np.float64
+    level_scene: bool = True
 
     def get_weights(self, rows: slice) -> np.ndarray:
         """Return the weights in a shape that broadcasts to a (frame, plane, row, column) band."""
@@ -115,7 +118,7 @@ def reduce_frames(
 
 def fit_skies(frames: Sequence[StackFrame], options: CombineOptions) -> Skies:
     """Measure the skies, as differences from what these options would make of them without levelling."""
-    skies = measure_skies(frames, options.scales, options.level_sky)
+    skies = measure_skies(frames, options.scales, options.level_sky, fit_scene=options.level_scene)
     if not skies.terms.any():
         return skies
     weights = options.get_weights(slice(None)).mean(axis=(1, 2, 3), keepdims=True)

@@ -172,7 +172,13 @@ def _choose_options(
     # A sum is the mean times the total weight, which must then be the total exposure.
     weights = quality.weights * (1 / exposure_scales(frames)).sum() / quality.weights.sum()
     options = CombineOptions(
-        quality.scales, level_sky=True, method=method, weights=weights, dtype=np.float32, precision=np.float32
+        quality.scales,
+        level_sky=True,
+        level_scene=False,
+        method=method,
+        weights=weights,
+        dtype=np.float32,
+        precision=np.float32,
     )
     if not clip or len(frames) < MIN_FRAMES:
         return options
@@ -190,9 +196,9 @@ def _choose_options(
 
 
 def _clip_gradients(terms: np.ndarray, sky_sigma: np.ndarray) -> None:
-    """Keep one frame's moonlight or dawn out of the stack's sky. The last term may hold starlight."""
+    """Keep one frame's moonlight or dawn out of the stack's sky."""
     clip = SigmaClip(_CLIP_SIGMA, _CLIP_SIGMA, "median", "mad_std", sky_floor=True)
-    clip(terms[..., :-1], _MIN_GRADIENT * sky_sigma / _CLIP_SIGMA)
+    clip(terms, _MIN_GRADIENT * sky_sigma / _CLIP_SIGMA)
 
 
 def _limit_threads(threads: int | None, frames: list[AlignedFrame]) -> int:
