@@ -16,23 +16,24 @@ _MIN_PATCHES = 30  # well above the terms of the surface that is fitted to them
 _MAX_SPREAD = 1.3  # of a patch's values, over a typical patch's
 _QUANTILE = 0.75  # of the patches; the rest may be a foreground
 _QUANTILE_SIGMA = 1.15  # where that quantile of absolute values lies, for a normal distribution
+_CLOUD_AREA = 50.0  # pixels; cloud doesn't average down over a faint object's area as noise does
 _MARGIN = 2.0  # times the variance that noise gives the patches, which is itself uncertain
 
 
 def measure_clouds(frames: Sequence[AlignedFrame], scales: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Return the variance of the patches in each scaled frame's sky, beyond what a typical frame has.
+    """Return the factor by which unusual patches in each frame's sky raise its variance.
 
     A gradient or a bowl doesn't count, since levelling removes it. `noise` is that of the scaled frames.
     """
     if min(frames[0].grey.data.shape[1:]) < _PATCH_SAMPLES:
-        return np.zeros(len(frames))
+        return np.ones(len(frames))
     quantiles = np.array([_measure_mesh(frame) * scale for frame, scale in zip(frames, scales)])
     low, meshes, high = np.moveaxis(quantiles, -1, 0)
     # A bright star raises a patch by as much as the seeing spreads it.
     spreads = np.median(high - low, axis=0)
     covered = spreads <= _MAX_SPREAD * nanmedian(spreads.ravel())
     if covered.sum() < _MIN_PATCHES:
-        return np.zeros(len(frames))
+        return np.ones(len(frames))
     rows, columns = np.nonzero(covered)
     surface = polyvander2d(rows / rows.max(initial=1), columns / columns.max(initial=1), deg=(2, 2))
     patches = meshes[:, covered]
@@ -45,7 +46,8 @@ def measure_clouds(frames: Sequence[AlignedFrame], scales: np.ndarray, noise: np
     typical = np.median(variances / noise_variances)
     # A frame that is the median in most patches shows no noise at all.
     expected = max(typical, np.pi / 2 / _PATCH_SAMPLES**2)
-    return np.maximum(variances - _MARGIN * expected * noise_variances, 0)
+    excess = np.maximum(variances - _MARGIN * expected * noise_variances, 0)
+    return 1 + _CLOUD_AREA * excess / (noise**2 + _CLOUD_AREA * typical * noise_variances)
 
 
 def _measure_mesh(frame: AlignedFrame) -> np.ndarray:

@@ -21,7 +21,6 @@ _MIN_SIGNIFICANCE = 3.0  # standard errors by which a frame must differ from the
 _SEEING_STARS = 60  # the brightest unsaturated ones
 _FLUX_STARS = 200
 _WEIGHT_TOLERANCE = 0.2  # in the logarithm; frames this alike count the same, for under 1% of the S/N
-_CLOUD_AREA = 50.0  # pixels; cloud doesn't average down over a faint object's area as noise does
 
 
 class Quality(NamedTuple):
@@ -59,7 +58,7 @@ def measure_quality(frames: Sequence[AlignedFrame]) -> Quality:
 
     gains = np.array([compute_gain(frame.header, frame.alignment) for frame in frames])
     noise = np.array([frame.registration.stars.noise for frame in frames]) * scales * gains / np.sqrt(areas)
-    variances = noise**2 + _CLOUD_AREA * measure_clouds(frames, scales, noise)
+    variances = noise**2 * measure_clouds(frames, scales, noise)
     weights = 1 / (variances * filled_fwhm**2)
     typical = np.quantile(weights, 0.5, method="higher")
     weights[np.abs(np.log(weights / typical)) < _WEIGHT_TOLERANCE] = typical
