@@ -108,6 +108,13 @@ def test_scaling_and_exposure_cards_follow_the_unit(stack, unit, method, flux, s
     assert table["weight"] == pytest.approx(np.array([1, 4, 4]) / 9, rel=0.1)
 
 
+def test_a_sky_that_is_clipped_to_black_gives_equal_weights(stack):
+    frames = [shoot(number) for number in range(4)]
+    for frame in frames:
+        frame.data = np.clip((frame.data - 235) / 40, 0, 255).astype(np.uint8)
+    assert stack(frames)[1]["weight"] == pytest.approx(np.full(4, 0.25))
+
+
 def test_time_cards_describe_the_stack(stack, wcs):
     frames = []
     for number, minute in enumerate([20, 0, 10]):

@@ -57,7 +57,10 @@ def measure_quality(frames: Sequence[AlignedFrame]) -> Quality:
     scales = by_exposure * factors
 
     gains = np.array([compute_gain(frame.header, frame.alignment) for frame in frames])
-    noise = np.array([frame.registration.stars.noise for frame in frames]) * scales * gains / np.sqrt(areas)
+    fields = [frame.registration.stars for frame in frames]
+    noise = np.array([field.noise for field in fields])
+    noise[[field.is_sky_clipped for field in fields]] = np.median(noise)
+    noise *= scales * gains / np.sqrt(areas)
     variances = noise**2 * measure_clouds(frames, scales, noise)
     weights = 1 / (variances * filled_fwhm**2)
     typical = np.quantile(weights, 0.5, method="higher")

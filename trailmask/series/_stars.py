@@ -27,6 +27,7 @@ _WIDTH_STARS = 50  # the brightest unsaturated ones, which give the frame's FWHM
 _MIN_CONTRAST = 3.0  # a star's S/N against the scatter around it
 _MIN_NOISE_FRACTION = 0.3  # of the frame's noise; blending the colours leaves 0.375
 _MAX_PEAK_OFFSET = 2.0  # pixels, from a binned pixel's centre to a sharp star in it
+_SAMPLED_ROWS = 64
 _BORDER = 3  # binned pixels
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
@@ -47,6 +48,8 @@ class StarField:
         The typical width. Without stars it is a guess.
     noise : float
         The standard deviation of a pixel of sky.
+    is_sky_clipped : bool
+        Whether the sky is mostly one value, as in a dark JPEG, so that ``noise`` is only a guess.
     is_bayer : bool
         Whether the pixels show the pattern of a colour filter array.
     wcs : `~astropy.wcs.WCS` or None
@@ -60,6 +63,7 @@ class StarField:
     fwhms: np.ndarray
     fwhm: float
     noise: float
+    is_sky_clipped: bool
     is_bayer: bool
     wcs: WCS | None
 
@@ -120,9 +124,15 @@ def find_star_field(grey: np.ndarray, wcs: WCS | None, *, is_bayer: bool = False
         fwhms=found.fwhms,
         fwhm=_find_typical_width(found, default=fwhm),
         noise=noise,
+        is_sky_clipped=_is_mostly_flat(grey),
         is_bayer=is_bayer,
         wcs=None if wcs is None else wcs.celestial,
     )
+
+
+def _is_mostly_flat(grey: np.ndarray) -> bool:
+    rows = grey[:: 1 + len(grey) // _SAMPLED_ROWS]
+    return bool(np.count_nonzero(rows[:, 2:] == rows[:, :-2]) > rows.size / 2)
 
 
 def _remove_hot_pixels(image: np.ndarray) -> np.ndarray:

@@ -41,6 +41,7 @@ _MIN_GRADIENT = 0.5  # sky sigmas; a frame whose sky differs by less is no outli
 _MIN_WEIGHT = 0.01  # of a good frame's; a frame with less adds nothing but risk
 _MIN_MEDIAN_WEIGHT = 0.25  # a median takes no weights, and twice the noise makes it worse
 _GOOD_QUANTILE = 0.75  # of the weights, which stands for a good frame
+_MAX_FLOAT32_EXPONENT = 12  # of the noise; beyond it, as in cgs units, float32 can't hold a variance
 _STACK_BYTES = 11  # for each value of the written stack: data, uncertainty, frame count and mask
 _MAX_BAND_BYTES = 500e6  # of memory, for all the threads that combine
 _BAND_ROW_BYTES = 100  # for each value in one row of every frame, with the copies that clipping makes
@@ -171,6 +172,7 @@ def _choose_options(
 ) -> CombineOptions:
     # A sum is the mean times the total weight, which must then be the total exposure.
     weights = quality.weights * (1 / exposure_scales(frames)).sum() / quality.weights.sum()
+    is_moderate = np.abs(np.log10(quality.noise)).max() < _MAX_FLOAT32_EXPONENT
     options = CombineOptions(
         quality.scales,
         level_sky=True,
@@ -178,7 +180,7 @@ def _choose_options(
         method=method,
         weights=weights,
         dtype=np.float32,
-        precision=np.float32,
+        precision=np.float32 if is_moderate else np.float64,
     )
     if not clip or len(frames) < MIN_FRAMES:
         return options
