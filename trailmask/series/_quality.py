@@ -19,7 +19,7 @@ _CLIP_SIGMA = 3.0  # leaves out variable and blended stars
 _CLEAR_FRACTION = 0.9  # of the best transparency, above which a frame counts as clear
 _MIN_SIGNIFICANCE = 3.0  # standard errors by which a frame must differ from the clear ones to be scaled
 _SEEING_STARS = 60  # the brightest unsaturated ones
-_FLUX_STARS = 200
+_FLUX_STARS = 200  # more would add only noisy ones
 _WEIGHT_TOLERANCE = 0.2  # in the logarithm; frames this alike count the same, for under 1% of the S/N
 
 

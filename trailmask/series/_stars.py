@@ -27,7 +27,7 @@ _WIDTH_STARS = 50  # the brightest unsaturated ones, which give the frame's FWHM
 _MIN_CONTRAST = 3.0  # a star's S/N against the scatter around it
 _MIN_NOISE_FRACTION = 0.3  # of the frame's noise; blending the colours leaves 0.375
 _MAX_PEAK_OFFSET = 2.0  # pixels, from a binned pixel's centre to a sharp star in it
-_SAMPLED_ROWS = 64
+_SAMPLED_ROWS = 64  # enough to tell whether the sky is flat
 _BORDER = 3  # binned pixels
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
