@@ -16,6 +16,8 @@ _MIN_PATCHES = 30  # well above the terms of the surface that is fitted to them
 _MAX_SPREAD = 1.3  # of a patch's values, over a typical patch's
 _QUANTILE = 0.75  # of the patches; the rest may be a foreground
 _QUANTILE_SIGMA = 1.15  # where that quantile of absolute values lies, for a normal distribution
+_CLIP_SIGMA = 3.0
+_FIT_ITERATIONS = 4  # a steep gradient hides a trail from the first
 _CLOUD_AREA = 50.0  # pixels; cloud doesn't average down over a faint object's area as noise does
 _MARGIN = 2.0  # times the variance that noise gives the patches, which is itself uncertain
 
@@ -37,9 +39,11 @@ def measure_clouds(frames: Sequence[AlignedFrame], scales: np.ndarray, noise: np
     rows, columns = np.nonzero(covered)
     surface = polyvander2d(rows / rows.max(initial=1), columns / columns.max(initial=1), deg=(2, 2))
     patches = meshes[:, covered]
-    patches = patches - patches @ np.linalg.pinv(surface).T @ surface.T
+    # What all frames have goes first, so that the fits see only what differs.
+    patches -= np.median(patches, axis=1, keepdims=True)
+    patches = _remove_surface(patches - np.median(patches, axis=0), surface)
     patches -= np.median(patches, axis=0)
-    variances = (np.quantile(np.abs(patches), _QUANTILE, axis=1) / _QUANTILE_SIGMA) ** 2
+    variances = _measure_scatter(patches) ** 2
 
     # The median brings the typical frame's noise into the patches of the better ones.
     noise_variances = np.maximum(noise, np.median(noise)) ** 2
@@ -48,6 +52,19 @@ def measure_clouds(frames: Sequence[AlignedFrame], scales: np.ndarray, noise: np
     expected = max(typical, np.pi / 2 / _PATCH_SAMPLES**2)
     excess = np.maximum(variances - _MARGIN * expected * noise_variances, 0)
     return 1 + _CLOUD_AREA * excess / (noise**2 + _CLOUD_AREA * typical * noise_variances)
+
+
+def _measure_scatter(patches: np.ndarray) -> np.ndarray:
+    return np.quantile(np.abs(patches), _QUANTILE, axis=1) / _QUANTILE_SIGMA
+
+
+def _remove_surface(patches: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Fit each frame's patches with their outliers limited, so that a bright trail can't tilt the fit."""
+    solver = np.linalg.pinv(terms).T
+    for _ in range(_FIT_ITERATIONS):
+        limits = _CLIP_SIGMA * _measure_scatter(patches)[:, None]
+        patches = patches - np.clip(patches, -limits, limits) @ solver @ terms.T
+    return patches
 
 
 def _measure_mesh(frame: AlignedFrame) -> np.ndarray:
