@@ -35,10 +35,10 @@ class AlignedFrame:
         One pixel under the frame's own header, unit and WCS.
     registration : `Registration`
         Where it lies, and the stars that say so.
-    layer : `StackFrame`
+    pixels : `StackFrame`
         Its resampled pixels.
     grey : `StackFrame`
-        The mean of their colours, in which frames are compared. For a mono frame it is ``layer`` itself.
+        The mean of their colours, in which frames are compared. For a mono frame it is ``pixels`` itself.
     binning : int
         The side of a pixel of ``grey``, in pixels of the grid.
     own_trails : `~trailmask.Trails` or None
@@ -48,7 +48,7 @@ class AlignedFrame:
     source: Source
     header: CCDData
     registration: Registration
-    layer: StackFrame
+    pixels: StackFrame
     grey: StackFrame
     binning: int
     own_trails: Trails | None

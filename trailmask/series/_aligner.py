@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from astropy.nddata import CCDData
@@ -97,7 +96,6 @@ class Aligner:
     def settle_trails(
         self,
         frames: list[AlignedFrame],
-        scratch: Path | None = None,
         *,
         search: bool,
         scales: np.ndarray | None = None,
@@ -105,7 +103,7 @@ class Aligner:
         """Judge each frame's trails against the other frames, and mask those that remain.
 
         With ``search``, each frame's difference from the others is searched for more. ``scales`` bring the
-        frames to one flux scale, by default that of their exposures. No ``scratch`` folder is needed.
+        frames to one flux scale, by default that of their exposures.
         """
         searched = [frame for frame in frames if frame.own_trails is not None]
         settle_trails(
@@ -115,7 +113,7 @@ class Aligner:
             partial(self.progress, desc="Comparing", total=len(searched)),
         )
         for frame in searched:
-            self.report.trails[frame.source] = len(frame.layer.trails or ())
+            self.report.trails[frame.source] = len(frame.pixels.trails or ())
 
     def _load_light(self, source: Source) -> CCDData | None:
         ccd = self.load(source)

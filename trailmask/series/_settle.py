@@ -68,8 +68,8 @@ def settle_trails(
         if frame.grey.trails is not None:
             kept = frame.grey.trails.with_trails(trail for trail in frame.grey.trails if trail not in fixed)
             frame.grey.set_trails(kept)
-            if frame.layer is not frame.grey:
-                frame.layer.set_trails(_zoom(kept, binning, shape))
+            if frame.pixels is not frame.grey:
+                frame.pixels.set_trails(_zoom(kept, binning, shape))
 
 
 def _gather_evidence(lines: list[_Evidence], frames: Sequence[AlignedFrame], scales: np.ndarray) -> None:

@@ -87,7 +87,7 @@ def stack_files(
         frames, quality = _weigh_frames(frames, aligner.report, method)
         aligner.settle_trails(frames, search=True, scales=quality.scales)
         options = _choose_options(frames, quality, method=method, clip=clip)
-        resampled = [frame.layer for frame in frames]
+        resampled = [frame.pixels for frame in frames]
         with thread_pool(_limit_threads(aligner.threads, frames)) as pool:
             reduced = reduce_frames(resampled, options, pool)
 
@@ -204,6 +204,6 @@ def _clip_gradients(terms: np.ndarray, sky_sigma: np.ndarray) -> None:
 
 
 def _limit_threads(threads: int | None, frames: list[AlignedFrame]) -> int:
-    n_planes, _, width = frames[0].layer.data.shape
+    n_planes, _, width = frames[0].pixels.data.shape
     affordable = _MAX_BAND_BYTES // (_BAND_ROW_BYTES * len(frames) * n_planes * width)
     return int(np.clip(affordable, 1, threads or available_cores()))

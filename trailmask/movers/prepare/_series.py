@@ -40,7 +40,7 @@ class Series:
         band = np.empty((1, height, self.shape[1]), np.float32)
         cube = np.empty((len(self.frames), height, columns.stop - columns.start), np.float32)
         for frame, scale, plane in zip(self.frames, self.flux_scales, cube):
-            pixels = frame.layer.read(rows, band)[0, :, columns]
+            pixels = frame.pixels.read(rows, band)[0, :, columns]
             np.multiply(pixels, np.float32(scale), out=plane)
         return cube
 
@@ -65,7 +65,7 @@ def align_series(
         message = "The frames have no stars or WCS to align by, so they are taken as they lie."
         warnings.warn(message, stacklevel=4)
         star_positions = star_positions[:0]
-    aligner.settle_trails(frames, None, search=False)
+    aligner.settle_trails(frames, search=False)
 
     seeing = measure_seeing(_read_images(frames, reference.stars.shape), star_positions, fwhm=fwhm)
     if seeing.is_guess:
@@ -87,7 +87,7 @@ def _read_images(frames: list[AlignedFrame], shape: tuple[int, int]) -> Iterator
     """Read each frame into one buffer, and warn of those that are mostly masked."""
     buffer = np.empty((1, *shape), np.float32)
     for frame in frames:
-        image = frame.layer.read(slice(None), buffer)[0]
+        image = frame.pixels.read(slice(None), buffer)[0]
         masked = np.isnan(image[::3, ::3]).mean()
         if masked > _MOSTLY_MASKED:
             warnings.warn(f"{frame.source} is {masked:.0%} masked, and adds next to nothing.", stacklevel=2)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-import sep
 
 from trailmask.imaging import gaussian, nan_to_zero, nanmedian, robust_std
+from trailmask.series import measure_stars
 
 CUTOUT_RADIUS = 24  # pixels
 _TRIAL_FWHMS = np.geomspace(1, 20, 61)  # pixels, 5% apart
@@ -15,7 +15,7 @@ _MAX_STARS = 120
 _MIN_SNR = 8
 _SKY_RADIUS = 0.8 * CUTOUT_RADIUS  # the sky is measured beyond it
 _CORE_RADIUS = 7  # pixels; a star with a missing pixel this close is not used
-_CENTROID_SIGMA = 1.8  # pixels, of the centroid's window
+_CENTROID_FWHM = 4.2  # pixels, of the centroid's window
 _MAX_CENTROID_SHIFT = 2  # pixels; beyond it the centroid has run to a neighbour
 _MAX_VOTE = 40  # S/N; a few saturated stars must not outvote the rest
 _LOCUS_TOLERANCE = 0.11  # in ln FWHM, among the stars' medians over the series
@@ -86,13 +86,9 @@ def select_point_sources(frames: list[StarCutouts]) -> np.ndarray:
 def _centroid(stamps: np.ndarray) -> np.ndarray:
     """Windowed centroids, with the stamps laid in one column so that one call serves all."""
     count, side, _ = stamps.shape
-    if not count:
-        return np.empty((0, 2))
-    tops = np.arange(count) * side
-    x, y, _ = sep.winpos(
-        stamps.reshape(-1, side), np.full(count, CUTOUT_RADIUS), tops + CUTOUT_RADIUS, sig=_CENTROID_SIGMA
-    )
-    return np.column_stack([x, y - tops])
+    corners = np.column_stack([np.zeros(count), np.arange(count) * side])
+    found = measure_stars(stamps.reshape(-1, side), corners + CUTOUT_RADIUS, fwhm=_CENTROID_FWHM)
+    return np.nan_to_num(found.positions - corners)
 
 
 def _trial_filters(offsets: np.ndarray) -> np.ndarray:

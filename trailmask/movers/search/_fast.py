@@ -54,7 +54,7 @@ def find_fast_movers(series: Series) -> list[Table]:
 def _collect_streaks(series: Series) -> _Streaks:
     found = []
     for index, frame in enumerate(series.frames):
-        for trail in frame.layer.trails or ():
+        for trail in frame.pixels.trails or ():
             if distances_to_edge(trail.points[[0, -1]], series.shape).min() > _EDGE_MARGIN:
                 found.append((index, trail))
     found = sorted(found, key=lambda pair: -pair[1].snr)[:_MAX_TRAILS]
@@ -143,7 +143,7 @@ def _cut_stamp(series: Series, index: int, centre: np.ndarray, pixel_scale: floa
     top = int(np.clip(y - side / 2 - 1, 0, height - 1))
     bottom = min(top + side + 3, height)
     band = np.empty((1, bottom - top, width), np.float32)
-    series.frames[index].layer.read(slice(top, bottom), band, mask_trails=False)
+    series.frames[index].pixels.read(slice(top, bottom), band, mask_trails=False)
     cutout = cv2.getRectSubPix(band[0], (side, side), (x, y - top))
     cutout = nan_to_zero(cutout - nanmedian(cutout.ravel()))
     stamp = cv2.resize(cutout, (STAMP_SIZE, STAMP_SIZE), interpolation=cv2.INTER_AREA)
