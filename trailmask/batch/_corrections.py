@@ -77,6 +77,10 @@ class Correction:
         trails = [(trail.points.tolist(), trail.widths.tolist(), trail.kind) for trail in self.trails]
         return hashlib.sha256(repr((self.mode, trails, self.format_seeds())).encode()).hexdigest()
 
+    def is_seeded(self, trail: Trail) -> bool:
+        """Return whether a trail lies along the seeds."""
+        return _lies_along(trail.points, self.seeds, _MAX_SEED_OFFSET)
+
     def format_seeds(self) -> str:
         """Return the seeds as the JSON text of their card."""
         return json.dumps([line.tolist() for line in self.seeds], separators=(",", ":"))

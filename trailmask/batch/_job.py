@@ -15,6 +15,7 @@ from trailmask.batch._cutouts import make_cutouts
 from trailmask.batch._earlier import EarlierMasks, read_earlier_masks
 from trailmask.batch._export_places import list_export_places
 from trailmask.batch._exports import Exports
+from trailmask.batch._neighbours import find_fixed_lines
 from trailmask.batch._options import EXPORTS, FileResult, Options
 from trailmask.batch._origin import Origin, read_export_origin
 from trailmask.batch._region_files import export_regions
@@ -195,7 +196,7 @@ class FileJob:
 
         ccd = history.read_image()
         if trails is None:
-            trails = self._search(ccd, correction)
+            trails = self._search(ccd, index, correction)
         for export in exports:
             export.add(history.frame.hdus[index], index, ccd, trails)
         if regions:
@@ -218,12 +219,20 @@ class FileJob:
         wcs = take_wcs(full_header(hdus, history.index), hdus, 2)
         return table_to_trails(same[0].table, wcs)
 
-    def _search(self, ccd: FlaggedCCDData, correction: Correction) -> Trails:
+    def _search(self, ccd: FlaggedCCDData, index: int, correction: Correction) -> Trails:
         if self.options.bit and is_bitmask(ccd.flags):
             check_bit(self.options.bit, ccd.flags.dtype)
         if correction.mode == "replace":
             return Trails(correction.trails, ccd.shape[-2:], wcs=ccd.wcs, unit=ccd.unit)
-        return self.options.finder.find(ccd, seeds=correction.seeds or None, kinds=self.options.kinds)
+        found = self.options.finder.find(ccd, seeds=correction.seeds or None, kinds=self.options.kinds)
+        fixed = find_fixed_lines(found, ccd, self.source, index)
+        # The user's word overrules the folder's.
+        fixed = [trail for trail in fixed if not correction.is_seeded(trail)]
+        if fixed:
+            warnings.warn(
+                f"Lines left unmasked, since the other frames have them: {len(fixed)}.", stacklevel=1
+            )
+        return found.with_trails(trail for trail in found if trail not in fixed)
 
     def _make_extensions(self, history: ImageHistory, trails: Trails, mask: np.ndarray) -> dict[str, bytes]:
         bits = self.options.bit, self.options.dq_bit

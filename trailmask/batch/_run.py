@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from trailmask.batch._export_places import list_export_places
+from trailmask.batch._neighbours import forget_neighbours
 from trailmask.batch._one_file import try_file
 from trailmask.batch._options import FileResult, Options
 from trailmask.batch._plan import check_plan, plan_outputs
@@ -114,6 +115,7 @@ def run_batch(outputs: dict[Path, Path], options: Options, executor: Executor | 
             yield try_file(source, output, options)
     else:
         yield from _run_on_executor(outputs, options, executor, max_pending=_MAX_PENDING_FILES)
+    forget_neighbours()
 
 
 def run_on_all_cores(outputs: dict[Path, Path], options: Options) -> Results:

@@ -23,6 +23,7 @@ from trailmask.imaging._pyramid import MIN_SIDE, Pyramid
 from trailmask.imaging._radon import line_sums
 from trailmask.imaging._statistics import (
     MAD_TO_STD,
+    correlate_noise,
     nan_to_zero,
     nanmedian,
     nanquantiles,
@@ -44,6 +45,7 @@ __all__ = [
     "Statistic",
     "band_around",
     "bin_strip",
+    "correlate_noise",
     "count_valid",
     "cube_statistic",
     "debayer",

@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 MAD_TO_STD = 1.482602218505602  # for a normal distribution
+_NOISE_ROWS = 64  # enough to measure a correlation to within 0.01
 _CLIP_SIGMA = 3
 _CLIPPED_STD = 0.9866  # the standard deviation of a unit normal distribution that is clipped there
 _MIDDLE_QUANTILES = np.array([0.5 - 1e-12, 0.5])  # both middle values of an even count; the one of an odd
@@ -82,3 +83,18 @@ def weighted_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     rank = (cumulative >= cumulative[..., -1:] / 2).argmax(axis=-1, keepdims=True)
     index = np.take_along_axis(order, rank, axis=-1)
     return np.take_along_axis(values, index, axis=-1)[..., 0]
+
+
+def correlate_noise(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the correlation of the pixel noise of two (rows, columns) images of one shape.
+
+    It is near 1 for two versions of one exposure, and near 0 for two exposures of one scene. It is 1 if
+    they have no noise to compare.
+    """
+    step = max(1, len(first) // _NOISE_ROWS)
+    # Second differences leave out the sky, and their signs give a star no more say than any other pixel.
+    agreement = np.sign(np.diff(first[::step], n=2)) * np.sign(np.diff(second[::step], n=2))
+    agreement = agreement[np.abs(agreement) == 1]
+    if not len(agreement):
+        return 1.0
+    return float(np.sin(np.pi / 2 * agreement.mean()))  # from the signs' correlation to the values'

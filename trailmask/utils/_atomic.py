@@ -5,10 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 import secrets
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_MAX_WAIT_SECONDS = 3.0  # longer than it takes to read a large frame
+_RETRY_SECONDS = 0.1
 
 
 @contextmanager
@@ -30,11 +34,24 @@ def atomic_path(path: Path, *, before_replace: Callable[[], None] | None = None)
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
-        if before_replace is not None:
-            before_replace()
-        temporary.replace(path)
+        _replace_when_free(temporary, path, before_replace)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _replace_when_free(temporary: Path, path: Path, check: Callable[[], None] | None) -> None:
+    """Windows refuses while anything reads the file: a virus scanner, or a worker that compares frames."""
+    deadline = time.monotonic() + _MAX_WAIT_SECONDS
+    while True:
+        if check is not None:
+            check()
+        try:
+            temporary.replace(path)
+            return
+        except PermissionError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(_RETRY_SECONDS)
 
 
 def clear_leftovers(paths: Iterable[Path]) -> None:
