@@ -34,7 +34,7 @@ def test_a_beam_is_left_alone_and_the_trail_that_crosses_it_is_masked(tmp_path):
     assert [len(trails) for trails in found] == [0, 1, 0, 0]
     assert covered(found[1].to_mask(), LINE) == 1
 
-    (alone,) = trailmask.mask_files(tmp_path / "1.fits", tmp_path / "alone")
+    (alone,) = trailmask.mask_files(tmp_path / "1.fits", tmp_path / "alone", overwrite=True)
     assert len(alone.trails[0]) == 1
     assert "other frames" in alone.message
 

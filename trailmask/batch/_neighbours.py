@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,13 +12,41 @@ import numpy as np
 from trailmask.core import FlaggedCCDData, Trail, Trails, bad_pixels, grey_pixels
 from trailmask.imaging import BinnedImage, Pyramid, correlate_noise
 from trailmask.io import ignore_warnings, is_calibration, is_frame, list_files, read
-from trailmask.series._fixed_lines import LineCount
+from trailmask.masking import is_fixed_on_detector, measure_own_height, measure_relief
 from trailmask.utils import FileState
 
 _MAX_NEIGHBOURS = 5  # spread over the folder, since a train of satellites may cross consecutive frames
 _MIN_NEIGHBOURS = 2  # one other frame could share a track by chance
 _BINNING = 2  # cancels a Bayer pattern, and takes a quarter of the memory
 _MAX_NOISE_CORRELATION = 0.5  # above this, two files are versions of one exposure
+
+
+@dataclass
+class _Evidence:
+    """The height of a line in its own binned frame, and on the same pixels of others."""
+
+    line: Trail
+    height: float
+    reliefs: list[float] = field(default_factory=list)
+
+    @classmethod
+    def start(cls, trail: Trail, image: BinnedImage) -> _Evidence:
+        line = _bin_trail(trail, image)
+        return cls(line, measure_own_height(line, image.pixels))
+
+    def add(self, other: np.ndarray) -> None:
+        relief = measure_relief(self.line, other)
+        if not np.isnan(relief):
+            self.reliefs.append(relief)
+
+    @property
+    def is_cleared(self) -> bool:
+        absences = sum(not is_fixed_on_detector(self.height, [relief]) for relief in self.reliefs)
+        return absences >= _MIN_NEIGHBOURS
+
+    @property
+    def is_fixed(self) -> bool:
+        return len(self.reliefs) >= _MIN_NEIGHBOURS and is_fixed_on_detector(self.height, self.reliefs)
 
 
 def find_fixed_lines(trails: Trails, ccd: FlaggedCCDData, path: Path, index: int) -> list[Trail]:
@@ -37,18 +65,15 @@ def find_fixed_lines(trails: Trails, ccd: FlaggedCCDData, path: Path, index: int
     if len(paths) < _MIN_NEIGHBOURS:
         return []
     image = _bin_frame(ccd)
-    counts = {trail: LineCount.start(_bin_trail(trail, image), image.pixels) for trail in trails}
-    for count in counts.values():
-        count.add(image.pixels, None)
-    for number, other in enumerate(_read_other_exposures(paths, index, image)):
-        # The first neighbour clears nearly every real trail, and then no other is read.
-        if number == 0:
-            counts = {trail: count for trail, count in counts.items() if count.may_recur(other)}
-        if not counts:
-            return []
-        for count in counts.values():
-            count.add(other, None)
-    return [trail for trail, count in counts.items() if count.is_fixed and count.with_line > _MIN_NEIGHBOURS]
+    suspects = {trail: _Evidence.start(trail, image) for trail in trails}
+    for other in _read_other_exposures(paths, index, image):
+        for evidence in suspects.values():
+            evidence.add(other)
+        # Two frames without a line clear it, so for real trails the rest need not be read.
+        suspects = {trail: evidence for trail, evidence in suspects.items() if not evidence.is_cleared}
+        if not suspects:
+            break
+    return [trail for trail, evidence in suspects.items() if evidence.is_fixed]
 
 
 def forget_neighbours() -> None:
@@ -92,8 +117,10 @@ def _read_neighbour(path: Path, index: int, _version: FileState) -> np.ndarray |
 
 
 def _bin_frame(ccd: FlaggedCCDData) -> BinnedImage:
+    """In units of the noise, so that frames of any exposure and scale compare."""
     grey = grey_pixels(ccd.data, bad_pixels(ccd, ccd.mask))
-    return Pyramid(grey)[_BINNING]
+    image = Pyramid(grey)[_BINNING]
+    return BinnedImage(image.pixels / np.median(image.background_rms), _BINNING)
 
 
 def _bin_trail(trail: Trail, image: BinnedImage) -> Trail:

@@ -8,6 +8,7 @@ from trailmask.io._frame_file import DEFAULT_FOLDER, FrameFile, open_frame
 from trailmask.io._frame_type import FrameType, get_frame_type, is_calibration, is_master
 from trailmask.io._hdus import HduKey, companion, science_indices, select_hdus
 from trailmask.io._header import full_header
+from trailmask.io._interval import Interval, get_interval, list_intervals
 from trailmask.io._keywords import (
     BAYER_CARDS,
     FORMAT_CARD,
@@ -69,6 +70,7 @@ __all__ = [
     "FrameFile",
     "FrameType",
     "HduKey",
+    "Interval",
     "Pointing",
     "add_colour_axis",
     "bare_name",
@@ -86,6 +88,7 @@ __all__ = [
     "get_filter",
     "get_frame_type",
     "get_gain",
+    "get_interval",
     "get_number",
     "get_object_name",
     "get_offset",
@@ -110,6 +113,7 @@ __all__ = [
     "is_usable_wcs",
     "list_files",
     "list_frames",
+    "list_intervals",
     "make_extensions",
     "open_fits",
     "open_frame",

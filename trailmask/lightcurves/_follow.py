@@ -13,12 +13,11 @@ from scipy.spatial.distance import pdist
 
 from trailmask.core import grey_pixels
 from trailmask.imaging import is_inside
+from trailmask.io import Interval, get_interval
 from trailmask.series import (
     FrameList,
-    Interval,
     Reference,
     Registrar,
-    get_interval,
     measure_stars,
 )
 from trailmask.utils import thread_pool

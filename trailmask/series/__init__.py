@@ -16,7 +16,6 @@ from trailmask.series._spool import Spool
 from trailmask.series._stamps import measure_stars
 from trailmask.series._star_light import map_star_light
 from trailmask.series._stars import find_star_field
-from trailmask.series._times import Interval, get_interval
 from trailmask.series._units import grows_with_exposure
 from trailmask.series._warp import Warp
 
@@ -27,7 +26,6 @@ __all__ = [
     "Figures",
     "FrameList",
     "FramesLike",
-    "Interval",
     "Quality",
     "Reference",
     "Registrar",
@@ -40,7 +38,6 @@ __all__ = [
     "compare_frames",
     "exposure_scales",
     "find_star_field",
-    "get_interval",
     "grows_with_exposure",
     "make_unmoved",
     "make_warp",

@@ -9,8 +9,7 @@ from astropy.nddata import CCDData
 
 from trailmask.core import COUNT_CARD, Trail, Trails
 from trailmask.io import is_calibration
-from trailmask.masking import TrailFinder
-from trailmask.series._fixed_lines import SAME_LINE, LineCount, overlaps, sample_ridge
+from trailmask.masking import SAME_LINE, LineCount, TrailFinder, overlaps, sample_ridge
 from trailmask.series._frames import StackFrame, is_image, to_stack_frame
 from trailmask.series._sky_fit import measure_skies
 

@@ -8,16 +8,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from trailmask.core import Trail, Trails
-from trailmask.imaging import extract_strip, nanmedian, resample_line, strip_offsets
+from trailmask.imaging import resample_line
+from trailmask.masking import (
+    MIN_FRAME_FRACTION,
+    SAME_LINE,
+    is_fixed_on_detector,
+    measure_own_height,
+    measure_relief,
+    overlaps,
+)
 from trailmask.series._aligned import AlignedFrame
 from trailmask.series._compare import GreyImages, compare_frames
-from trailmask.series._fixed_lines import SAME_LINE, measure_heights, overlaps, sample_ridge
 
 _MAX_WITNESSES = 10  # the other frames in which a line is measured
-_FIXED_QUANTILE = 0.2  # a fixed line is in four frames of five, since cloud or a lamp may change the rest
-_MIN_FIXED_HEIGHT = 0.5  # of a line's own, that the other frames show there if it is fixed
-_SECTION_HALF_WIDTH = 3.0  # FWHM
-_RIDGE_PER_STEP = 0.2  # the ridge that a step's shoulder makes, over the step's height
 _TRACK_STEP = 100.0  # pixels between the points of a track that is taken through two maps
 
 
@@ -32,12 +35,12 @@ class _Evidence:
     n_found: int = 0  # of the other frames, in which the search found it there too
 
     @property
-    def is_fixed_on_detector(self) -> bool:
+    def is_fixed(self) -> bool:
         if not self.others:
             return False
-        if self.n_found >= (1 - _FIXED_QUANTILE) * len(self.others):
+        if self.n_found >= MIN_FRAME_FRACTION * len(self.others):
             return True
-        return bool(np.quantile(self.others, _FIXED_QUANTILE) > _MIN_FIXED_HEIGHT * self.own)
+        return is_fixed_on_detector(self.own, self.others)
 
 
 def settle_trails(
@@ -63,7 +66,7 @@ def settle_trails(
     lines = [_Evidence(i, trail) for i, frame in enumerate(frames) for trail in frame.grey.trails or ()]
     if lines:
         _gather_evidence(lines, frames, scales)
-    fixed = {line.trail for line in lines if line.is_fixed_on_detector}
+    fixed = {line.trail for line in lines if line.is_fixed}
     for frame in frames:
         if frame.grey.trails is not None:
             kept = frame.grey.trails.with_trails(trail for trail in frame.grey.trails if trail not in fixed)
@@ -79,10 +82,10 @@ def _gather_evidence(lines: list[_Evidence], frames: Sequence[AlignedFrame], sca
         image = images.read(index)
         for line in lines:
             if line.frame == index:
-                line.own = _measure_own_height(line.trail, image)
+                line.own = measure_own_height(line.trail, image)
             elif index in witnesses:
                 same_pixels = _follow_detector(line.trail, frames[line.frame], frames[index])
-                height = _measure_relief(same_pixels, image)
+                height = measure_relief(same_pixels, image)
                 if np.isnan(height):
                     continue
                 line.others.append(height)
@@ -98,27 +101,6 @@ def _follow_detector(trail: Trail, own: AlignedFrame, other: AlignedFrame) -> Tr
     points = _zoom_points(resample_line(trail.points, _TRACK_STEP), own.binning)
     points = other.alignment.to_reference(own.alignment.to_frame(points))
     return replace(trail, points=_zoom_points(points, 1 / own.binning))
-
-
-def _measure_own_height(trail: Trail, image: np.ndarray) -> float:
-    """The light of a row of flashes shows only in the mean."""
-    heights = sample_ridge(trail, image)
-    heights = heights[~np.isnan(heights)]
-    return float(max(np.median(heights), heights.mean())) if len(heights) else np.nan
-
-
-def _measure_relief(trail: Trail, image: np.ndarray) -> float:
-    """The height of a ridge that whatever runs along this track could pass for.
-
-    The edge of a beam is a ridge, a trough or a step, as the light falls on it.
-    """
-    height = abs(float(nanmedian(measure_heights(trail, image))))
-    across = strip_offsets(_SECTION_HALF_WIDTH * np.fmax(trail.fwhm, 1), step=1)
-    section = nanmedian(extract_strip(image, trail.points, np.arange(trail.length), across).T)
-    if np.isnan(section).any():
-        return height
-    slope = (section @ across) / (across @ across)
-    return max(height, _RIDGE_PER_STEP * float(np.ptp(section - slope * across)))
 
 
 def _zoom_points(points: np.ndarray, factor: float) -> np.ndarray:

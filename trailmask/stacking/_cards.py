@@ -11,8 +11,8 @@ from astropy.nddata import CCDData
 from astropy.time import Time
 from astropy.wcs import WCS
 
-from trailmask.io import BAYER_CARDS
-from trailmask.series import AlignedFrame, get_interval, grows_with_exposure
+from trailmask.io import BAYER_CARDS, get_interval
+from trailmask.series import AlignedFrame, grows_with_exposure
 
 # Every card for an instant or a duration of one frame. DATE, the file's own, is not among them.
 _ONE_FRAME_CARDS = re.compile(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,7 @@ from trailmask.imaging import (
 )
 
 SAME_LINE = 0.8  # the fraction of its length that a line must have inside another's mask to be that line
-_MIN_FRAME_FRACTION = 0.8  # of the frames; cloud may hide a target from the rest
+MIN_FRAME_FRACTION = 0.8  # of the frames; cloud may hide a target from the rest
 _MIN_TRANSPARENCY = 0.03  # with less of the line's light, what a frame shows there is something else
 _CLEAR_TRANSPARENCY = 0.6  # with more, a frame has the line even if it is too faint to prove it
 _MIN_SNR = 4.0  # of a dimmer line, over its whole length
@@ -28,6 +29,9 @@ _OVERSHOOT = 0.1  # of the length, past each end, so that a longer line on the s
 _SEGMENT_LENGTH = 12  # in FWHM; a star then fills too little of a segment to count
 _MIN_SEGMENTS = 5  # to estimate the noise from
 _MAX_SEGMENTS = 30
+_MIN_FIXED_HEIGHT = 0.5  # of a line's own, that the other frames show there if it is fixed
+_SECTION_HALF_WIDTH = 3.0  # FWHM
+_RIDGE_PER_STEP = 0.2  # the ridge that a step's shoulder makes, over the step's height
 _MIN_FWHM = 2.0  # pixels; a narrower kernel is undersampled
 
 
@@ -47,10 +51,37 @@ def sample_ridge(trail: Trail, image: np.ndarray) -> np.ndarray:
     return (strip @ kernel).reshape(n_segments, segment_pixels)
 
 
-def measure_heights(trail: Trail, image: np.ndarray) -> np.ndarray:
+def _measure_heights(trail: Trail, image: np.ndarray) -> np.ndarray:
     """Return the typical height of each segment of `sample_ridge`."""
     # The middle of each segment's values, since stars differ between dithered frames.
     return nanquantiles(sample_ridge(trail, image), np.linspace(0.3, 0.7, num=9)).mean(axis=1)
+
+
+def measure_own_height(trail: Trail, image: np.ndarray) -> float:
+    """Return the height of a trail in the grey image that it was found in, in the image's unit."""
+    heights = sample_ridge(trail, image)
+    heights = heights[~np.isnan(heights)]
+    # The light of a row of flashes shows only in the mean.
+    return float(max(np.median(heights), heights.mean())) if len(heights) else np.nan
+
+
+def measure_relief(trail: Trail, image: np.ndarray) -> float:
+    """Return the height of a ridge that whatever runs along this track could pass for.
+
+    The edge of a beam is a ridge, a trough or a step, as the light falls on it.
+    """
+    height = abs(float(nanmedian(_measure_heights(trail, image))))
+    across = strip_offsets(_SECTION_HALF_WIDTH * np.fmax(trail.fwhm, 1), step=1)
+    section = nanmedian(extract_strip(image, trail.points, np.arange(trail.length), across).T)
+    if np.isnan(section).any():
+        return height
+    slope = (section @ across) / (across @ across)
+    return max(height, _RIDGE_PER_STEP * float(np.ptp(section - slope * across)))
+
+
+def is_fixed_on_detector(own_height: float, reliefs: Sequence[float]) -> bool:
+    """Return whether a line of this height is fixed, given `measure_relief` of it in other frames."""
+    return bool(np.quantile(reliefs, 1 - MIN_FRAME_FRACTION) > _MIN_FIXED_HEIGHT * own_height)
 
 
 def _estimate_noise(heights: np.ndarray) -> float:
@@ -69,17 +100,17 @@ class LineCount:
     @classmethod
     def start(cls, trail: Trail, image: np.ndarray) -> LineCount:
         """Measure a trail in the grey image that it was found in."""
-        return cls(trail, measure_heights(trail, image))
+        return cls(trail, _measure_heights(trail, image))
 
     @property
     def is_fixed(self) -> bool:
         """Whether nearly all the frames that cover the line have it."""
         covering = self.with_line + self.without_line
-        return self.with_line >= max(2, _MIN_FRAME_FRACTION * covering)
+        return self.with_line >= max(2, MIN_FRAME_FRACTION * covering)
 
     def may_recur(self, mean_of_others: np.ndarray) -> bool:
         """A quick test that clears most real trails: the other frames have next to no light there."""
-        ratio, is_significant = self._compare(measure_heights(self.trail, mean_of_others))
+        ratio, is_significant = self._compare(_measure_heights(self.trail, mean_of_others))
         return ratio > _CLEAR_TRANSPARENCY / 2 or (is_significant and ratio > _MIN_TRANSPARENCY)
 
     def add(self, image: np.ndarray, trails: Trails | None) -> None:
@@ -87,7 +118,7 @@ class LineCount:
         if self.is_among(trails):
             self.with_line += 1
             return
-        heights = measure_heights(self.trail, image)
+        heights = _measure_heights(self.trail, image)
         ratio, is_significant = self._compare(heights)
         if np.isnan(ratio):
             return
