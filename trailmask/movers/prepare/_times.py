@@ -11,15 +11,7 @@ from astropy.wcs import WCS
 from trailmask.core import HeaderLike
 from trailmask.io import Interval, list_intervals
 
-_TIME_SCALES = {
-    "LOCAL": "utc",
-    "UT": "utc",
-    "GMT": "utc",
-    "UTC": "utc",
-    "TAI": "tai",
-    "TT": "tt",
-    "TDB": "tdb",
-}
+_TIME_SCALES = {"UT": "utc", "GMT": "utc", "UTC": "utc", "TAI": "tai", "TT": "tt", "TDB": "tdb"}
 _TOLERANCE = 60  # seconds between two cards, beyond the exposure: read-out, or another time scale
 
 
@@ -69,8 +61,10 @@ def get_obs_time(header: HeaderLike, wcs: WCS | None = None) -> ObsTime:
 
 
 def _convert_to_utc(interval: Interval) -> ObsTime:
-    if interval.scale not in _TIME_SCALES:
-        raise ValueError(f"TIMESYS is {interval.scale!r}; expected UTC, TAI, TT or TDB")
-    time = Time(interval.middle.isoformat(), format="isot", scale=_TIME_SCALES[interval.scale])
+    # A camera's local time serves for intervals between frames. `ObsTime.is_local` marks it.
+    scale = "UTC" if interval.keyword == "DATE-LOC" else interval.scale
+    if scale not in _TIME_SCALES:
+        raise ValueError(f"TIMESYS is {scale!r}; expected UTC, TAI, TT or TDB")
+    time = Time(interval.middle.isoformat(), format="isot", scale=_TIME_SCALES[scale])
     exposure = (interval.end - interval.start).total_seconds()
     return ObsTime(time.utc, exposure, interval.keyword)
