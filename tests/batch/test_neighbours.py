@@ -6,7 +6,7 @@ from astropy.io import fits
 from PIL import Image
 
 import trailmask
-from helpers import LINE, NOISE, covered
+from helpers import LINE, NOISE, covered, with_trails
 from trailmask.imaging import correlate_noise
 from trailmask.simulate import add_trail, make_frame
 
@@ -37,6 +37,18 @@ def test_a_beam_is_left_alone_and_the_trail_that_crosses_it_is_masked(tmp_path):
     (alone,) = trailmask.mask_files(tmp_path / "1.fits", tmp_path / "alone", overwrite=True)
     assert len(alone.trails[0]) == 1
     assert "other frames" in alone.message
+
+
+def test_frames_with_nothing_else_in_common_are_no_series(tmp_path):
+    found = mask_night(tmp_path, [with_trails(LINE, seed=seed) for seed in range(4)])
+    assert [len(trails) for trails in found] == [1] * 4
+
+
+def test_a_wire_is_left_alone_while_the_stars_drift(tmp_path):
+    frames = [np.roll(expose(seed), 3 * seed, axis=1) for seed in range(4)]
+    for data in frames:
+        add_trail(data, BEAM, 10 * NOISE)
+    assert [len(trails) for trails in mask_night(tmp_path, frames)] == [0] * 4
 
 
 def test_versions_of_one_exposure_keep_their_trail(tmp_path):

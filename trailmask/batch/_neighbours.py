@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from trailmask.core import FlaggedCCDData, Trail, Trails, bad_pixels, grey_pixels
-from trailmask.imaging import BinnedImage, Pyramid, correlate_noise
+from trailmask.imaging import BinnedImage, Pyramid, correlate_noise, nan_to_zero, nanmedian
 from trailmask.io import ignore_warnings, is_calibration, is_frame, list_files, read
 from trailmask.masking import is_fixed_on_detector, measure_own_height, measure_relief
 from trailmask.utils import FileState
@@ -18,6 +19,8 @@ from trailmask.utils import FileState
 _MAX_NEIGHBOURS = 5  # spread over the folder, since a train of satellites may cross consecutive frames
 _MIN_NEIGHBOURS = 2  # one other frame could share a track by chance
 _BINNING = 2  # cancels a Bayer pattern, and takes a quarter of the memory
+_THUMBNAIL_SIDE = 24  # cells; so coarse that the stars may drift
+_MIN_VIEW_CORRELATION = 0.25  # six times what unrelated noise gives in that many cells
 _MAX_NOISE_CORRELATION = 0.5  # above this, two files are versions of one exposure
 
 
@@ -66,7 +69,10 @@ def find_fixed_lines(trails: Trails, ccd: FlaggedCCDData, path: Path, index: int
         return []
     image = _bin_frame(ccd)
     suspects = {trail: _Evidence.start(trail, image) for trail in trails}
+    is_trail_free = _make_thumbnail(trails.to_mask().astype(np.float32)) == 0
     for other in _read_other_exposures(paths, index, image):
+        if not _is_same_view(image.pixels, other, is_trail_free):
+            continue
         for evidence in suspects.values():
             evidence.add(other)
         # Two frames without a line clear it, so for real trails the rest need not be read.
@@ -114,6 +120,21 @@ def _read_neighbour(path: Path, index: int, _version: FileState) -> np.ndarray |
     with ignore_warnings():
         ccd = read(path, index)
     return None if is_calibration(ccd.meta) else _bin_frame(ccd).pixels
+
+
+def _is_same_view(image: np.ndarray, other: np.ndarray, is_trail_free: np.ndarray) -> bool:
+    """Whether two frames have more in common than the lines: a foreground, a star field or a vignette."""
+    thumbnails = []
+    for pixels in (image, other):
+        level = nanmedian(pixels[::4, ::4].ravel())
+        thumbnails.append(_make_thumbnail(nan_to_zero(pixels - level))[is_trail_free])
+    if not is_trail_free.any() or not all(np.ptp(thumbnail) for thumbnail in thumbnails):
+        return False
+    return bool(np.corrcoef(thumbnails)[0, 1] > _MIN_VIEW_CORRELATION)
+
+
+def _make_thumbnail(pixels: np.ndarray) -> np.ndarray:
+    return cv2.resize(pixels, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
 
 
 def _bin_frame(ccd: FlaggedCCDData) -> BinnedImage:
