@@ -7,7 +7,7 @@ import trailmask
 from helpers import LINE, covered
 from trailmask.cli import main
 from trailmask.io import _layout, companion, science_indices
-from trailmask.io._hdus import version_of
+from trailmask.io._hdus import get_extver
 
 SHAPE = (8, 16)
 BITS = np.tile(1 << np.arange(16, dtype=np.uint16), (8, 1))  # each column has one bit
@@ -169,7 +169,7 @@ def test_a_mosaic_is_indexed_once(monkeypatch):
     monkeypatch.setattr(_layout, "is_image", lambda hdu: examined.append(hdu) or hdu.name != "PRIMARY")
     for index in science_indices(hdus):
         assert companion(hdus, "DQ", index) is hdus[index + 1]
-        assert version_of(hdus, index) == hdus[index].ver
+        assert get_extver(hdus, index) == hdus[index].ver
     assert len(examined) == len(hdus)
     hdus.append(plane("BPM", version=7))
     assert companion(hdus, "BPM", 13) is hdus[-1]

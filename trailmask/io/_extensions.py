@@ -8,7 +8,7 @@ from astropy.io.fits.hdu.base import ExtensionHDU
 
 from trailmask import __version__
 from trailmask.core import BIT_CARD, FORMAT_VERSION, Trails, check_bit, is_bitmask, on_every_plane
-from trailmask.io._hdus import companion, squeezed, version_of
+from trailmask.io._hdus import companion, get_extver, squeezed
 from trailmask.io._keywords import ORIGIN_CARD
 from trailmask.io._plane_storage import Storage, make_plane_hdu
 from trailmask.io._trail_bit import choose_trail_value
@@ -176,7 +176,7 @@ def make_extensions(
         hdu.header["TRAILVER"] = __version__, "version of trailmask"
     extensions = spacers + shared + own
     for hdu in extensions:
-        hdu.ver = version_of(hdus, index)
+        hdu.ver = get_extver(hdus, index)
         hdu.header["SCIHDU"] = index, "the image's HDU, counted from 0"
     return extensions
 

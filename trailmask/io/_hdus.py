@@ -56,7 +56,7 @@ def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape
 
 
-def version_of(hdus: fits.HDUList, index: int) -> int:
+def get_extver(hdus: fits.HDUList, index: int) -> int:
     """Find the EXTVER for the extensions that trailmask writes for an image HDU."""
     return get_layout(hdus).versions[index]
 
