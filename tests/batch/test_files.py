@@ -190,3 +190,9 @@ def test_every_real_fits_file(real_frames, tmp_path):
         np.testing.assert_array_equal((after.flags != 0) | was_bad, after.mask)
         after.write("again.fits", overwrite=True)
         np.testing.assert_array_equal(trailmask.read("again.fits").data, before.data)
+
+
+def test_the_demo_frames_stack_as_the_quick_start_says(tmp_path, capsys):
+    assert main(["demo"]) == 0
+    assert main(["stack", "trailmask-demo/frames", "-o", "stack.fits"]) == 0
+    assert "5 frames stacked, 8 trails rejected" in capsys.readouterr().out

@@ -24,6 +24,7 @@ from trailmask.series._stars import StarField, find_star_field
 from trailmask.utils import thread_pool
 
 _MAX_SURVEYED = 6  # frames
+_MIN_STAR_FRACTION = 0.2  # of the best match; fewer are a clouded frame's, or leftovers of the foreground
 _MIN_MOTION = 3.0  # pixels by which the stars must move, to be told from what is fixed
 
 
@@ -138,9 +139,14 @@ def _survey_series(sources: Sequence[Source], load: Callable[[Source], CCDData |
     if fixed is None:
         fixed = np.empty((0, 2))
     # Two clouded frames may have matched by their foreground alone.
-    for earlier, later in sorted(matches, key=lambda pair: list(fields).index(pair[0])):
-        if _try_to_register(remove_fixed(fields[later], fixed), remove_fixed(fields[earlier], fixed)):
-            return _Survey(earlier, True, fixed, fields)
+    star_counts = dict.fromkeys(fields, 0)
+    for earlier, later in matches:
+        match = _try_to_register(remove_fixed(fields[later], fixed), remove_fixed(fields[earlier], fixed))
+        if match is not None:
+            star_counts[earlier] = max(star_counts[earlier], len(match.stars))
+    for source, count in star_counts.items():
+        if count > _MIN_STAR_FRACTION * max(star_counts.values()):
+            return _Survey(source, True, fixed, fields)
     return _Survey(max(fields, key=lambda source: len(fields[source])), False, fixed, fields)
 
 

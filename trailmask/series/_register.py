@@ -26,6 +26,7 @@ _MAX_FALSE_ALARM = 0.01  # the probability that unrelated stars would match as w
 _BRIGHT_STARS = 50
 _MIN_BRIGHT_FRACTION = 0.25  # of those, which must match; the rest may be clouded, or cosmic rays
 _GOOD_BRIGHT_FRACTION = 0.7  # with as many, no other guess is tried
+_LINE_POINTS = 5  # so many stars are seldom in line by chance
 _WCS_GRID = 15  # points on each side
 
 
@@ -107,6 +108,16 @@ def remove_fixed(field: StarField, fixed: np.ndarray) -> StarField:
     return field.select(~field.is_near(fixed, _get_match_radius(field)))
 
 
+def _lies_on_lines(points: np.ndarray, radius: float) -> bool:
+    """Whether most of these (N, 2) positions are in line with their four nearest neighbours."""
+    if len(points) < _LINE_POINTS:
+        return False
+    groups = points[KDTree(points).query(points, k=_LINE_POINTS)[1]]
+    groups -= groups.mean(axis=1, keepdims=True)
+    thickness = np.linalg.svd(groups, compute_uv=False)[:, -1] / np.sqrt(_LINE_POINTS)
+    return bool(np.median(thickness) < radius)
+
+
 def _compose(first: PointMap, second: PointMap) -> PointMap:
     return lambda points: second(first(points))
 
@@ -142,6 +153,9 @@ def _match(frame: StarField, reference: StarField, guess: PointMap) -> _Solution
     for seed in _list_seeds(guessed, frame, radius):
         solution = _grow(seed, guessed, frame, radius)
         if solution is None or not _is_significant(solution, frame, reference, radius):
+            continue
+        # Any two aircraft's rows of flashes match each other.
+        if _lies_on_lines(frame.stars[solution.pairs.target], radius):
             continue
         fraction = _measure_bright_fraction(solution, guessed, frame)
         if fraction > _GOOD_BRIGHT_FRACTION:
@@ -210,5 +224,8 @@ def _measure_bright_fraction(solution: _Solution, guessed: np.ndarray, frame: St
     """How many bright stars match, of those in both frames. It is low if the map holds in one part only."""
     overlapping = np.flatnonzero(is_inside(solution.fit.map(guessed), frame.shape))
     # A clouded frame shows only the brightest.
-    bright = overlapping[: min(_BRIGHT_STARS, len(frame))]
-    return float(np.isin(bright, solution.pairs.source).sum() / max(len(bright), 1))
+    count = max(min(len(overlapping), len(frame)), 1)
+    is_matched = np.isin(overlapping, solution.pairs.source)
+    bright = min(count, _BRIGHT_STARS)
+    # The brightest sources may be an aircraft's flashes, and then the fainter ones tell more.
+    return float(max(is_matched[:bright].sum() / bright, is_matched.sum() / count))

@@ -17,6 +17,9 @@ _CELLS = 6  # on each side; each gets its turn, so that a lit foreground can't c
 _MAX_UNBINNED = 9e6  # pixels; a larger frame has stars to spare, and is searched binned
 _MIN_SNR = 5.0  # noise makes about one such peak in a megapixel
 _MAX_CURVATURE_RATIO = 8.0  # across a peak over along it; more is a trail, a column or an edge
+_RIDGE_RADIUS = 2.0  # FWHM; there a star has next to no light left
+_RIDGE_DIRECTIONS = 16  # so that one of them stays on any line
+_MAX_RIDGE_HEIGHT = 0.5  # of a peak, on both sides of it
 _MIN_FWHM = 2.0  # binned pixels, of the matched filter
 _MAX_FWHM = 5.0  # binned pixels; wider stars are searched for at a coarser binning
 _SIZED_SOURCES = 300  # the largest, which vote on the stars' size
@@ -204,7 +207,23 @@ def _find_peaks(snr_image: np.ndarray, *, fwhm: float) -> np.ndarray:
     is_round = (xx + yy) ** 2 < max_ratio * (xx * yy - xy**2)
     order = np.argsort(-smooth[y, x], kind="stable")
     peaks = np.column_stack([x, y])[order[is_round[order]]]
+    peaks = peaks[~_is_on_ridge(smooth, peaks, fwhm=fwhm)]
     return peaks[_spread_over_cells(peaks, smooth.shape)].astype(float)
+
+
+def _is_on_ridge(smooth: np.ndarray, peaks: np.ndarray, *, fwhm: float) -> np.ndarray:
+    """Noise makes round bumps on a trail, but its light goes on to both sides of them."""
+    angles = np.linspace(0, np.pi, _RIDGE_DIRECTIONS, endpoint=False)
+    steps = np.rint(_RIDGE_RADIUS * fwhm * np.column_stack([np.cos(angles), np.sin(angles)])).astype(int)
+    last_pixel = np.array(smooth.shape[::-1]) - 1
+    sides = []
+    for offsets in (steps, -steps):
+        x, y = (peaks[:, None] + offsets).clip(0, last_pixel).T
+        sides.append(smooth[y, x])
+    ridge = np.minimum(*sides).max(axis=0)
+    surroundings = np.minimum(*sides).min(axis=0).clip(min=0)
+    peak = smooth[peaks[:, 1], peaks[:, 0]]
+    return ridge - surroundings > _MAX_RIDGE_HEIGHT * (peak - surroundings)
 
 
 def _spread_over_cells(peaks: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
