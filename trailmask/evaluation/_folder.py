@@ -13,7 +13,7 @@ from trailmask.core import Label, LabelledFrame, bad_pixels, colour_planes, grey
 from trailmask.evaluation._listings import MANIFEST, POLYGONS, ManifestEntry, read_manifest, read_polygons
 from trailmask.evaluation._outlines import add_outlines
 from trailmask.imaging import Pyramid
-from trailmask.io import MASK_SUFFIX, Drawing, bare_name, list_frames, read, read_drawing
+from trailmask.io import MASK_SUFFIX, Drawing, bare_name, is_fits, list_frames, read, read_drawing
 from trailmask.masking import DEFAULT_WIDTH, label_to_trail
 
 _UNLISTED = ManifestEntry(setup=None, hdu=None, trails=[], ignore=[], is_labelled=True)
@@ -98,7 +98,7 @@ def _find_region_file(path: Path) -> Path | None:
 
 
 def _read_frame(file: _LabelledFile, name: str) -> LabelledFrame:
-    ccd = read(file.path, file.entry.hdu)
+    ccd = read(file.path, file.entry.hdu if is_fits(file.path) else None)
     grey = grey_pixels(ccd.data, bad_pixels(ccd, ccd.mask))
     frame = LabelledFrame(grey, name=name, setup=file.setup)
     planes = colour_planes(ccd.data)
