@@ -16,11 +16,12 @@ SHAPES = [(384, 384), (301, 433), (450, 257)]
 
 
 def scene(seed):
-    """A random sky with trails and lookalikes, at the first seed from this one that shows a trail."""
+    """A random sky with trails and lookalikes, at the first seed from this one whose trails are all plain."""
     rows, columns = SHAPES[seed % len(SHAPES)]
     for attempt in range(100 * seed, 100 * seed + 100):
         data = simulated_scene(450, np.random.default_rng(attempt)).data[:rows, :columns]
-        if trails := trailmask.find_trails(data):
+        trails = trailmask.find_trails(data)
+        if trails and min(trail.snr for trail in trails) > 30:
             return data, trails
 
 

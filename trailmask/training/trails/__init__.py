@@ -1,12 +1,6 @@
-"""Train the networks that find trails."""
+"""Train the networks that find trails, and calibrate them."""
 
-from trailmask.training.trails._run import (
-    FINE_TUNING,
-    FROM_NOTHING,
-    check_output,
-    held_out_setups,
-    train,
-    windows_of,
-)
+from trailmask.training.trails._config import FINE_TUNING, FROM_NOTHING, GOING_ON, TrainingConfig
+from trailmask.training.trails._train import train
 
-__all__ = ["FINE_TUNING", "FROM_NOTHING", "check_output", "held_out_setups", "train", "windows_of"]
+__all__ = ["FINE_TUNING", "FROM_NOTHING", "GOING_ON", "TrainingConfig", "train"]
