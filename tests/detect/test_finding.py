@@ -44,7 +44,7 @@ def test_one_whole_trail(line, options):
     assert trails[0].length < 1.1 * np.hypot(*np.diff(line, axis=0).T).sum() + 6
 
 
-@pytest.mark.parametrize(("peak", "error"), [(0.8, 30), (3, 5), (100, 3)])
+@pytest.mark.parametrize(("peak", "error"), [(0.8, 25), (3, 5), (100, 3)])
 def test_true_ends(peak, error):
     found = [find_trails(with_trails(INNER, peak=peak, seed=seed)) for seed in range(5)]
     assert np.median([end_error(trail, INNER) for (trail,) in found]) < error
@@ -174,15 +174,9 @@ def wires(data):
         add_trail(data, [(0, 420 + shift), (511, 470 + shift)], -200, fwhm=4)
 
 
-OUTSIDE_SPIKES = pytest.param(
-    lambda data: spikes(data, -12, 400),
-    marks=pytest.mark.xfail(reason="one spike of a star beyond the edge looks like a meteor that leaves"),
-)
-
-
 @pytest.mark.parametrize(
     "lookalike",
-    [bleed, spikes, OUTSIDE_SPIKES, bad_columns, overscan, vignette, banding]
+    [bleed, spikes, lambda data: spikes(data, -12, 400), bad_columns, overscan, vignette, banding]
     + [edge_on_galaxy, trailed_stars, cosmic_rays, wires],
 )
 def test_lookalikes_are_left_alone_and_hide_no_trail(lookalike):

@@ -16,12 +16,11 @@ SHAPES = [(384, 384), (301, 433), (450, 257)]
 
 
 def scene(seed):
-    """A random sky with trails and lookalikes, at the first seed from this one whose trails are all plain."""
+    """A random sky with trails and lookalikes, at the first seed from this one that shows a trail."""
     rows, columns = SHAPES[seed % len(SHAPES)]
     for attempt in range(100 * seed, 100 * seed + 100):
         data = simulated_scene(450, np.random.default_rng(attempt)).data[:rows, :columns]
-        trails = trailmask.find_trails(data)
-        if trails and min(trail.snr for trail in trails) > 30:
+        if trails := trailmask.find_trails(data):
             return data, trails
 
 

@@ -1,7 +1,6 @@
 """Labels, scoring and users' own networks."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -10,10 +9,8 @@ from astropy.io import fits
 from helpers import LINE, covered, sky, with_trails
 from trailmask import find_trails
 from trailmask.cli import main
-from trailmask.detect import Network, model_files
 from trailmask.evaluation import evaluate, labelled_frames
 from trailmask.masking import TrailFinder
-from trailmask.utils import thread_pool
 
 ARC = [(x, 150 + 0.0012 * (x - 256) ** 2) for x in np.linspace(0, 511, 40)]
 DRAWN = "line(1,101,512,381)"
@@ -66,6 +63,9 @@ def own_model(path, operator="Sigmoid", shape=(1, 1, 256, 256)):
 
 @pytest.mark.parametrize("shape", [(1, 1, 256, 128), ("n", 1, "h", "w")])
 def test_own_network_is_used(tmp_path, shape):
+    from trailmask.detect import Network
+    from trailmask.utils import thread_pool
+
     model = own_model(tmp_path / "own.onnx", shape=shape)
     assert covered(find_trails(with_trails(ARC), model=model).to_mask(), ARC) > 0.95
     # Tiled and averaged, a network that sees one pixel at a time must give the plain answer.
@@ -124,39 +124,3 @@ def test_a_manifest_gives_setups_and_kinds(tmp_path, frame):
 def test_evaluate_uses_the_provider(labelled, capsys):
     assert main(["evaluate", str(labelled), "--provider", "abacus"]) == 1
     assert "'abacus'" in capsys.readouterr().err
-
-
-def released_verifier(path, answer):
-    """A verifier with the inputs of release 0.1, which gives the same four probabilities to everything."""
-    onnx = pytest.importorskip("onnx")
-    text = f"""<ir_version: 8, opset_import: ["": 17]>
-        old (float[n,3,96,32,4] views, float[n,29] numbers) => (float[n,4] probability)
-        <float zero = {{0}}, float[1,4] answer = {{{answer}}}>
-        {{ a = ReduceMean<axes = [1]>(numbers) b = Mul(a, zero) probability = Add(b, answer) }}"""
-    onnx.save(onnx.parser.parse_model(text), path)
-
-
-def test_a_model_folder_of_release_0_1_is_obeyed(tmp_path):
-    data = with_trails([(200, 200), (290, 250)], peak=4)
-    released_verifier(tmp_path / "sure.onnx", "0.999, 0.001, 0.998, 0.001")
-    released_verifier(tmp_path / "doubting.onnx", "0.001, 1, 0, 0")
-    for name, kinds in [("sure", {"meteor"}), ("doubting", set())]:
-        (tmp_path / name).mkdir()
-        shutil.copy(model_files(None).segmenter, tmp_path / name)
-        (tmp_path / f"{name}.onnx").replace(tmp_path / name / "verifier.onnx")
-        assert {trail.kind for trail in find_trails(data, model=tmp_path / name)} == kinds
-
-
-def test_a_models_own_calibration_is_used_and_checked(tmp_path, frame):
-    for path in model_files(None):
-        shutil.copy(path, tmp_path)
-    calibration = model_files(tmp_path).calibration
-    fields = json.loads(calibration.read_text())
-    calibration.write_text(json.dumps(fields | {"trail": {"constant": 1.0}, "threshold": 0.7}))
-    assert find_trails(frame, model=tmp_path)[0].score == pytest.approx(1 / (1 + np.exp(-1)))
-    calibration.write_text(json.dumps(fields | {"trail": {"constant": 1.0}, "threshold": 0.75}))
-    assert len(find_trails(frame, model=tmp_path)) == 0
-    for text, words in [("[]", "not a calibration"), (json.dumps(fields | {"trail": {"luck": 1}}), "'luck'")]:
-        calibration.write_text(text)
-        with pytest.raises(ValueError, match=words):
-            find_trails(frame, model=tmp_path)

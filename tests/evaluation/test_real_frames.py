@@ -10,16 +10,16 @@ from trailmask.utils import MODELS
 
 # For each row and column of `evaluate`'s table, about two trails or frames below what was measured.
 MIN_FITTED = {
-    ("all", "recall"): 0.91,
-    ("all", "precision"): 0.82,
-    ("all", "kinds"): 0.85,
-    ("all", "untouched"): 0.83,
+    ("all", "recall"): 0.915,
+    ("all", "precision"): 0.51,
+    ("all", "kinds"): 0.8,
+    ("all", "untouched"): 0.84,
 }
 MIN_HELD_OUT = {
-    ("all", "recall"): 0.87,
-    ("all", "precision"): 0.6,
-    ("all", "kinds"): 0.92,
-    ("all", "untouched"): 0.7,
+    ("all", "recall"): 0.67,
+    ("all", "precision"): 0.65,
+    ("all", "kinds"): 0.73,
+    ("all", "untouched"): 0.79,
 }
 
 

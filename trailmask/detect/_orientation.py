@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from trailmask.core import Trail, as_planes, colour_planes, frame_shape, mean_of_planes
-from trailmask.detect.classify import ColourSampler
 from trailmask.imaging import nan_to_zero, nanmedian
 
 _BAND_ROWS = 32  # a band this high stays in the cache for all the steps of its conversion
@@ -58,21 +57,6 @@ class Orientation:
 
         list(pool.map(convert_band, range(0, self.shape[0], _BAND_ROWS)))
         return grey
-
-    def make_colour_sampler(self, values: np.ndarray) -> ColourSampler | None:
-        """Make a function that reads the frame's colours at positions in this orientation, if it has any."""
-        planes = colour_planes(values)
-        if len(planes) != 3:
-            return None
-
-        def sample(positions: np.ndarray) -> np.ndarray:
-            # Rounding comes first, or a flipped frame would round halves the other way.
-            pixels = self.to_frame(np.rint(positions).reshape(-1, 2))
-            x, y = pixels.clip(0, np.array(self.shape[::-1]) - 1).astype(int).T
-            colours = planes[:, y, x].astype(float).reshape(3, *positions.shape[:-1])
-            return np.where(np.isfinite(colours), colours, np.nan)
-
-        return sample
 
     def from_frame(self, points: np.ndarray) -> np.ndarray:
         """Convert (N, 2) positions from the frame as it was given to this orientation."""

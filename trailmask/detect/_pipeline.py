@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from concurrent.futures import Executor
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from trailmask.core import Trail
-from trailmask.detect._bad_pixels import fill_bad_pixels, has_scattered_bad_pixels, runs_beside_masked_line
-from trailmask.detect._duplicates import adds_light, drop_parts, join_pieces, lies_under
-from trailmask.detect._limit import estimate_limit
-from trailmask.detect._model import Model
-from trailmask.detect.classify import ColourSampler, FrameContext, gather_evidence
-from trailmask.detect.fit import Candidate
-from trailmask.detect.measure import measure_trail
-from trailmask.detect.propose import CandidateSearch, follow_seeds
-from trailmask.imaging import MIN_SIDE, Pyramid, sample_line
+from trailmask.detect._examiner import Examiner
+from trailmask.detect.classify import (
+    Verifier,
+    Viewer,
+    accepted,
+    adds_something,
+    has_a_chance,
+    looks_false_once_measured,
+    without_parts,
+)
+from trailmask.detect.fit import measure_ridge_height
+from trailmask.detect.propose import CandidateSearch, Network, follow_seeds
+from trailmask.imaging import MIN_SIDE, Pyramid, resample_line
 
-_MAX_NOISE_RATIO = 2.0  # of the noise measured along a trail to the frame's, before it hides its neighbours
-_MIN_BLINDING_PEAK = 100  # sigma
-_MIN_DENSE_COUNT = 60  # among this many trails, some run too close together to be told apart at once
+LIMIT_FWHM = 4.0  # the detection limit is stated for a trail this wide
+LIMIT_SNR = 10.0
+_STRONG = 30
 
 
 class Detection(NamedTuple):
@@ -31,106 +34,49 @@ class Detection(NamedTuple):
 
 
 def detect(
-    grey: np.ndarray,
-    model: Model,
-    pool: Executor,
-    *,
-    colour: ColourSampler | None = None,
-    seeds: list[np.ndarray] | None = None,
+    grey: np.ndarray, network: Network, verifier: Verifier, seeds: list[np.ndarray], pool: Executor
 ) -> Detection:
-    """Find the trails in a frame.
-
-    Parameters
-    ----------
-    grey : `~numpy.ndarray`
-        A 2-D float32 frame, with NaN for bad pixels.
-    model : `Model`
-    pool : `concurrent.futures.Executor`
-        Threads to work in.
-    colour : callable, optional
-        Gives the red, green and blue at (..., 2) positions in `grey`, as (3, ...).
-    seeds : list of `~numpy.ndarray`, optional
-        (N, 2) lines to search along, beside the blind search.
-    """
-    seeds = seeds or []
-    pyramid = prepare_frame(grey)
-    if pyramid is None:
-        return Detection([], np.nan, seeds)
-    seeded = follow_seeds(seeds, pyramid)
-    empty_seeds = [line for line, candidate in zip(seeds, seeded) if candidate is None]
-    trails = _search(pyramid, model, pool, colour, seeded=list(filter(None, seeded)), known=[])
-
-    blinding = _find_blinding(trails, pyramid)
-    unblinded = prepare_frame(_blank_out(pyramid, blinding)) if blinding else None
-    if unblinded is not None:
-        pyramid = unblinded
-        second = _search(pyramid, model, pool, colour, seeded=[], known=blinding)
-        trails = second + [trail for trail in trails if not lies_under(trail, second)]
-    return Detection(sorted(trails, key=lambda trail: -trail.snr), estimate_limit(pyramid), empty_seeds)
-
-
-def prepare_frame(grey: np.ndarray) -> Pyramid | None:
-    """Make the pyramid in which a grey float32 frame is searched, or None if it is too small or blank."""
+    """Find the trails in a grey float32 frame."""
     if min(grey.shape) < MIN_SIDE:
-        return None
+        return Detection([], np.nan, seeds)
     pyramid = Pyramid(grey)
-    if has_scattered_bad_pixels(grey):
-        pyramid = Pyramid(fill_bad_pixels(grey, is_bayer=pyramid.is_bayer))
-    return pyramid if pyramid[2].snr_image.any() else None
+    if not pyramid[2].snr_image.any():
+        return Detection([], np.nan, seeds)
+    candidates = CandidateSearch(pyramid, network, pool)
+    limit = pool.submit(_detection_limit, pyramid)
+    examiner = Examiner(pyramid, Viewer(pyramid, candidates), verifier, pool)
+
+    # Strong tracks needn't wait to be compared with the lines of chance.
+    examiner.start(track for track in candidates.candidates if track.snr > _STRONG)
+    searched = pool.submit(candidates.finish)
+    examiner.measure_likely()
+    seeded = follow_seeds(seeds, pyramid)
+    tracks = [track for track in searched.result() if has_a_chance(track, grey.shape)]
+    tracks = sorted([*tracks, *filter(None, seeded)], key=lambda track: -track.snr)
+    examiner.start(tracks)
+    passed = accepted(tracks, np.array([*map(examiner.score, tracks)]), grey)
+
+    trails: list[Trail] = []
+    for track, is_trail in zip(tracks, passed):
+        # The user's word overrules the verifier's.
+        wanted = (is_trail or track in seeded) and adds_something(track, trails, pyramid)
+        trail = examiner.trail(track) if wanted else None
+        if trail and (track in seeded or not looks_false_once_measured(track, trail)):
+            trails = [*without_parts(trails, trail), trail]
+    return Detection(trails, limit.result(), [line for line, track in zip(seeds, seeded) if track is None])
 
 
-def _search(
-    pyramid: Pyramid,
-    model: Model,
-    pool: Executor,
-    colour: ColourSampler | None,
-    *,
-    seeded: list[Candidate],
-    known: list[Trail],
-) -> list[Trail]:
-    """Propose, classify and measure. Give the `known` trails together with the new ones."""
-    context = FrameContext(pyramid, CandidateSearch(pyramid, model.segmenter, pool), colour)
-    evidence = gather_evidence(context, model.verifier, pool, seeded=seeded)
-    calibration = model.calibration
-
-    def is_trail(candidate: Candidate) -> bool:
-        is_likely = calibration.score(evidence[candidate]) >= calibration.threshold
-        return is_likely and not runs_beside_masked_line(candidate, pyramid[1].pixels)
-
-    # The user's word overrules the classifier's.
-    accepted = [candidate for candidate in evidence if candidate in seeded or is_trail(candidate)]
-    trails = known
-    for candidate, longest_piece in join_pieces(accepted, pyramid).items():
-        if not adds_light(candidate, trails, pyramid):
-            continue
-        kinds = calibration.name_kinds(evidence[longest_piece])
-        trail = measure_trail(candidate, pyramid, kind=max(kinds, key=kinds.__getitem__))
-        if trail is not None:
-            trail = replace(trail, score=calibration.score(evidence[longest_piece]), probabilities=kinds)
-            trails = [*drop_parts(trails, trail), trail]
-    return trails
-
-
-def _find_blinding(trails: list[Trail], pyramid: Pyramid) -> list[Trail]:
-    """Find the trails that may hide others, so that the frame must be searched again without them."""
-    if len(trails) >= _MIN_DENSE_COUNT:
-        return trails
-    # Bright trails that lie close together raise the sky and the noise that are measured between them.
-    bright = [trail for trail in trails if _raises_noise(trail, pyramid)]
-    return bright if len(bright) > 1 else []
-
-
-def _raises_noise(trail: Trail, pyramid: Pyramid) -> bool:
+def _detection_limit(pyramid: Pyramid) -> float:
+    """The peak of the faintest trail that would be found across the frame's shorter side."""
     level = pyramid[2]
-    quiet_noise = np.quantile(level.background_rms, 0.1)
-    if not trail.surface_brightness > _MIN_BLINDING_PEAK * quiet_noise:
-        return False
-    return bool(np.median(level.rms_at(sample_line(trail.points))) > _MAX_NOISE_RATIO * quiet_noise)
-
-
-def _blank_out(pyramid: Pyramid, trails: list[Trail]) -> np.ndarray:
-    grey = pyramid[1].pixels.copy()
-    for trail in trails:
-        rows, columns, _ = trail.mask_pixels(margin=1.5)
-        grey[rows, columns] = np.nan
-    return grey
+    rows, columns = level.pixels.shape
+    reach = min(rows, columns, 600) / 2
+    limits = []
+    for x, y, angle in [(0.3, 0.3, 0.4), (0.7, 0.3, 1.2), (0.5, 0.5, 2.0), (0.3, 0.7, 2.7), (0.7, 0.7, 0.7)]:
+        line = (
+            np.array([x * columns, y * rows]) + np.outer([-reach, reach], [np.cos(angle), np.sin(angle)]) / 2
+        )
+        if level.snr_image[int(y * rows), int(x * columns) :][:16].any():
+            noise = measure_ridge_height(level.snr_image, line, LIMIT_FWHM / 2)[1]
+            limits.append(noise * np.median(level.rms_at(level.to_frame(resample_line(line, 32)))))
+    return float(LIMIT_SNR * np.median(limits) * np.sqrt(reach / min(rows, columns))) if limits else np.nan

@@ -52,19 +52,10 @@ def evaluate(frames: Iterable[LabelledFrame], finder: TrailFinder) -> Table:
         and ``false`` the false reports. ``recall``, ``precision``, ``iou``, ``kinds`` (found trails that were
         named rightly) and ``untouched`` (frames with no trail and no report) are fractions, or NaN.
     """
-    return score_results((frame, search_frame(frame, finder)) for frame in frames)
-
-
-def search_frame(frame: LabelledFrame, finder: TrailFinder) -> Trails:
-    """Search a labelled frame, in colour if it has any."""
-    return finder.find(frame.data if frame.colour is None else frame.colour)
-
-
-def score_results(results: Iterable[tuple[LabelledFrame, Trails]]) -> Table:
-    """Make the table of `evaluate` from frames and what was found in each."""
     names = ["all", *_BRIGHTNESS_GROUPS.values(), *_LENGTH_GROUPS.values(), *KINDS]
     tallies = defaultdict(_Tally, {name: _Tally() for name in names})
-    for frame, trails in results:
+    for frame in frames:
+        trails = finder.find(frame.data if frame.colour is None else frame.colour)
         for groups, outcome in _score_frame(frame, trails):
             for group in ["all", *groups, f"setup {frame.setup}"]:
                 tallies[group].extend(outcome)

@@ -8,20 +8,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from astropy.wcs import WCS
-from astropy.wcs.utils import proj_plane_pixel_area
-
-from trailmask.core import KINDS, FrameLike, Trails, bad_pixels, check_kinds, unpack_frame
-from trailmask.detect import Model, Orientation, detect, load_model, weigh_kinds_by_speed
-from trailmask.io import get_exposure, get_source_format
+from trailmask.core import KINDS, Trails, bad_pixels, check_kinds, unpack_frame
+from trailmask.detect import Network, Orientation, Verifier, detect, model_files
+from trailmask.io import get_source_format
 from trailmask.masking._corrections import seed_lines
 from trailmask.utils import thread_pool
 
 
 @dataclass(frozen=True)
 class TrailFinder:
-    """The model, provider and threads of a search, as `find_trails` documents them.
+    """The networks, provider and threads of a search, as `find_trails` documents them.
 
     It holds only paths and names, so that it can be sent to another process.
     """
@@ -30,50 +26,32 @@ class TrailFinder:
     provider: str | None = None
     threads: int | None = None
 
-    def load(self) -> Model:
-        """Load the model. Calling this early refuses a bad one before any other work is done."""
-        return load_model(self.model, self.provider)
+    def load(self) -> tuple[Network, Verifier]:
+        """Load the networks. Calling this early refuses a bad model before any other work is done."""
+        segmenter_file, verifier_file = model_files(self.model)
+        return Network(segmenter_file, self.provider), Verifier(verifier_file, self.provider)
 
-    def find(self, data: FrameLike, *, seeds: Any = None, kinds: str | Iterable[str] = KINDS) -> Trails:
+    def find(self, data: Any, *, seeds: Any = None, kinds: str | Iterable[str] = KINDS) -> Trails:
         """As `find_trails`."""
         kinds = check_kinds(kinds)
         values, mask = unpack_frame(data)
-        bad = bad_pixels(data, mask)
         lines = [] if seeds is None else seed_lines(seeds, data)
-        model = self.load()
-
-        orientation = Orientation.choose(values, bad)
+        network, verifier = self.load()
+        turn = Orientation.choose(values, bad := bad_pixels(data, mask))
         with thread_pool(self.threads) as pool:
-            detection = detect(
-                orientation.make_grey(values, bad, pool),
-                model,
-                pool,
-                colour=orientation.make_colour_sampler(values),
-                seeds=[orientation.from_frame(line) for line in lines],
-            )
-        for line in map(orientation.to_frame, detection.empty_seeds):
+            grey = turn.make_grey(values, bad, pool)
+            found, limit, empty_seeds = detect(grey, network, verifier, [*map(turn.from_frame, lines)], pool)
+        for line in map(turn.to_frame, empty_seeds):
             warnings.warn(f"Found no trail along the seed from {line[0]} to {line[-1]}.", stacklevel=3)
-        found = [orientation.restore_trail(trail) for trail in detection.trails]
-
-        wcs = getattr(data, "wcs", None)
-        header = getattr(data, "meta", None) or {}
-        if found and isinstance(wcs, WCS) and wcs.has_celestial:
-            scale = float(np.sqrt(proj_plane_pixel_area(wcs.celestial)))
-            exposure = get_exposure(header)
-            found = [weigh_kinds_by_speed(trail, pixel_scale=scale, exposure=exposure) for trail in found]
-        trails = Trails(
-            found,
-            orientation.shape,
-            wcs=wcs,
-            unit=getattr(data, "unit", None),
-            limit=detection.limit,
-            source_format=get_source_format(header),
-        )
+        wcs, unit = getattr(data, "wcs", None), getattr(data, "unit", None)
+        source_format = get_source_format(getattr(data, "meta", None) or {})
+        restored = map(turn.restore_trail, found)
+        trails = Trails(restored, turn.shape, wcs=wcs, unit=unit, limit=limit, source_format=source_format)
         return trails.of_kind(kinds)
 
 
 def find_trails(
-    data: FrameLike,
+    data: Any,
     *,
     seeds: Any = None,
     kinds: str | Iterable[str] = KINDS,

@@ -1,26 +1,26 @@
 """Decide which candidates are trails, and what made each."""
 
-from trailmask.detect.classify._calibration import CONSTANT, Calibration, evaluate_term
-from trailmask.detect.classify._context import ColourSampler, FrameContext
-from trailmask.detect.classify._evidence import gather_evidence
-from trailmask.detect.classify._features import FEATURE_COUNT, FIRST_FEATURES, extract_features
-from trailmask.detect.classify._speed import weigh_kinds_by_speed
+from trailmask.detect.classify._selection import (
+    accepted,
+    adds_something,
+    has_a_chance,
+    looks_false_once_measured,
+    without_parts,
+)
 from trailmask.detect.classify._verifier import Verifier
-from trailmask.detect.classify._views import MAX_VIEW_VALUE, VIEWS_SHAPE, make_views
+from trailmask.detect.classify._views import ACROSS, ALONG, CHANNELS, NUMBERS, VIEWS, Viewer
 
 __all__ = [
-    "CONSTANT",
-    "FEATURE_COUNT",
-    "FIRST_FEATURES",
-    "MAX_VIEW_VALUE",
-    "VIEWS_SHAPE",
-    "Calibration",
-    "ColourSampler",
-    "FrameContext",
+    "ACROSS",
+    "ALONG",
+    "CHANNELS",
+    "NUMBERS",
+    "VIEWS",
     "Verifier",
-    "evaluate_term",
-    "extract_features",
-    "gather_evidence",
-    "make_views",
-    "weigh_kinds_by_speed",
+    "Viewer",
+    "accepted",
+    "adds_something",
+    "has_a_chance",
+    "looks_false_once_measured",
+    "without_parts",
 ]

@@ -34,8 +34,6 @@ class Candidate:
         How many times more pixels a long, bright line has than a fit needs.
     starless_snr : float or None
         The S/N with the stars taken out, where that was measured.
-    period : float or None
-        The distance between the points, if it was found as a row of glints.
     """
 
     points: np.ndarray
@@ -45,7 +43,6 @@ class Candidate:
     snr: float = 0.0
     stride: float = 1.0
     starless_snr: float | None = None
-    period: float | None = None
 
     @cached_property
     def length(self) -> float:

@@ -8,16 +8,12 @@ from scipy import ndimage
 from trailmask.detect.fit import Candidate
 from trailmask.detect.measure._profile_fit import ProfileFit
 from trailmask.detect.measure._sampling import CrossSections
-from trailmask.imaging import Pyramid, extract_strip, nan_to_zero, nanmedian, robust_std, strip_offsets
+from trailmask.imaging import nan_to_zero, nanmedian, robust_std
 
 # A mask extends to where the trail falls below both of these.
 _NOISE_FRACTION = 0.25
 _PEAK_FRACTION = 0.1
 MAX_HALF_WIDTH = 8  # FWHM
-# A glow is followed in single pixels, and ends at the higher of these.
-_GLOW_NOISE_FRACTION = 5.0
-_GLOW_PEAK_FRACTION = 0.09
-_MAX_GLOW_RADIUS = 25  # FWHM
 
 
 def get_edge_level(peak: float) -> float:
@@ -54,26 +50,3 @@ def measure_wander(sections: CrossSections, fit: ProfileFit, half_width: float) 
     is_clear = (best > 2 * unshifted) & (best > 0.4 * nanmedian(best)) & (best - unshifted > 3 * noise)
     wander = np.where(is_clear, np.abs(shifts[heights.argmax(axis=1)]), 0)
     return ndimage.maximum_filter1d(wander, size=3)
-
-
-def measure_glow(candidate: Candidate, pyramid: Pyramid, *, count: int, noise: float) -> np.ndarray:
-    """Measure the radius in pixels of a meteor's glow, in `count` equal parts of its length.
-
-    A flare is no scaled copy of the mean profile: it saturates, and blooms far beyond it.
-    """
-    max_radius = min(candidate.length / 2, _MAX_GLOW_RADIUS * candidate.fwhm) + 2 * candidate.fwhm
-    step = max_radius / 50
-    level = pyramid.level_for(step)
-    rows_per_part = 5
-    along = np.linspace(0, candidate.length, rows_per_part * count)
-    across = strip_offsets(max_radius, step)
-    points = level.from_frame(candidate.points)
-    strip = extract_strip(level.pixels, points, along / level.factor, across / level.factor) / noise
-
-    # The fainter side, so that a star or a galaxy beside the meteor doesn't count.
-    middle = len(across) // 2
-    sides = np.fmin(strip[:, middle:], strip[:, middle::-1])
-    heights = nan_to_zero(sides - nanmedian(sides[:, -middle // 3 :])[:, None])
-    edge_level = np.maximum(_GLOW_NOISE_FRACTION, _GLOW_PEAK_FRACTION * heights[:, :1])
-    radii = step * np.cumprod(heights > edge_level, axis=1).sum(axis=1)
-    return radii.reshape(count, rows_per_part).max(axis=1)

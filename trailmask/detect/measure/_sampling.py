@@ -22,8 +22,6 @@ from trailmask.imaging import (
 
 SKY_START = 0.7  # the part of a strip past this fraction of its half-width is sky
 _AMPLE_SNR = 120  # more than this improves no measurement
-_MIN_CHUNK_LENGTH = 12  # pixels
-_AMPLE_CHUNKS = 16  # among fewer, too many hold a star for a trimmed mean to drop them
 _LONG_TRAIL = 2000  # pixels; a longer trail is sampled more coarsely across
 
 
@@ -47,7 +45,6 @@ def sample_cross_sections(
     The flashes of a `flashing` trail are measured apart, since they would otherwise pass for stars.
     """
     fwhm = candidate.fwhm
-    flashing = flashing or candidate.period is not None
     level = pyramid.level_for(fwhm / 5)
     if half_width is None:
         half_width = max(4.5 * fwhm, 1.2 * candidate.span) + 5
@@ -63,17 +60,12 @@ def sample_cross_sections(
 
     points = level.from_frame(candidate.points)
     strip = extract_strip(level.pixels, points, along, across / level.factor, cubic=True)
-    chunk_length = max(_MIN_CHUNK_LENGTH, min(3 * fwhm, candidate.length / _AMPLE_CHUNKS))
-    count = stable_floor(np.clip(candidate.length / chunk_length, 5, 150))
-    if candidate.period:
-        # Every chunk must hold as much light as the others, or the glints would be taken for stars.
-        count = max(2, round(candidate.length / candidate.period))
+    count = stable_floor(np.clip(candidate.length / max(12, 3 * fwhm), 5, 150))
     chunks = bin_strip(strip, min(count, len(strip)))
     if not flashing:
         return CrossSections(across, chunks, None)
     ridge = strip[:, len(across) // 2] - nanmedian(strip[:, [0, 1, -2, -1]])
-    lit_fraction = min(0.03, fwhm / candidate.period / 4) if candidate.period else 0.03
-    flash_height = nan_to_zero(nanquantiles(ridge, np.array([1 - lit_fraction])))[0]
+    flash_height = nan_to_zero(nanquantiles(ridge, np.array([0.97])))[0]
     return CrossSections(across, chunks, float(flash_height))
 
 
@@ -83,8 +75,6 @@ def subtract_sky(chunks: np.ndarray, across: np.ndarray) -> np.ndarray:
     left = nanmedian(chunks[:, across < -sky_start])
     right = nanmedian(chunks[:, across > sky_start])
     left = np.where(np.isnan(left), right, left)
-    if np.isnan(left).all():  # between two masked trails, all the sky that there is lies close by
-        left = nanmedian(chunks)
     right = np.where(np.isnan(right), left, right)
     right_weight = (0.5 + across / (sky_start + across[-1])).astype(chunks.dtype)
     return chunks - left[:, None] * (1 - right_weight) - right[:, None] * right_weight
@@ -100,7 +90,5 @@ def measure_pixel_noise(candidate: Candidate, pyramid: Pyramid) -> float:
     pixels = pyramid[1].pixels[y.clip(0, rows - 1), x.clip(0, columns - 1)]
     pixels[(y < 0) | (y >= rows) | (x < 0) | (x >= columns)] = np.nan
     measured = robust_std(np.diff(pixels, axis=-1).ravel()) / np.sqrt(2)
-    # A clipped sky has no scatter to measure. Bright trails raise the mesh near them, but not its median.
-    level = pyramid[2]
-    binned = min(float(nanmedian(level.rms_at(centres))), 3 * float(np.median(level.background_rms)))
-    return max(measured, binned / 3)
+    binned = float(nanmedian(pyramid[2].rms_at(centres)))
+    return max(measured, binned / 3)  # a clipped sky has no scatter to measure

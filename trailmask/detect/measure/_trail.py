@@ -15,7 +15,6 @@ from trailmask.detect.measure._mask_width import (
     MAX_HALF_WIDTH,
     find_parallel_lights,
     get_edge_level,
-    measure_glow,
     measure_wander,
 )
 from trailmask.detect.measure._profile_fit import ProfileFit, fit_profile
@@ -57,12 +56,8 @@ class _MeanProfile(NamedTuple):
     half_width: float  # pixels at which the fitted profile falls to the mask's edge
 
 
-def measure_trail(candidate: Candidate, pyramid: Pyramid, *, kind: str | None = None) -> Trail | None:
-    """Measure a candidate, or give None if too little of it has good pixels.
-
-    The `kind` says whether bright spots on it are its own flashes and flares, or stars.
-    """
-    sections = sample_cross_sections(candidate, pyramid, flashing=kind == "aircraft")
+def measure_trail(candidate: Candidate, pyramid: Pyramid, sections: CrossSections) -> Trail | None:
+    """Measure a candidate, given its `sample_cross_sections`. Give None if too little of it is good."""
     noise = measure_pixel_noise(candidate, pyramid)
     mean = _fit_mean_profile(candidate, pyramid, sections, noise)
     if mean is None:
@@ -86,8 +81,6 @@ def measure_trail(candidate: Candidate, pyramid: Pyramid, *, kind: str | None = 
     extra += measure_wander(mean.sections, fit, min(left, right))
     half_width = (left + right) / 2
     half_widths = np.clip(_WIDTH_MARGIN * half_width + extra, 1.0, max(max_half_width, half_width))
-    if kind == "meteor":
-        half_widths = np.maximum(half_widths, measure_glow(candidate, pyramid, count=len(flux), noise=noise))
 
     points = candidate.points + (fit.centre + (right - left) / 2) * line_normals(candidate.points)
     points = _clip_to_frame(points, pyramid.shape, tolerance=2.0 * candidate.factor + 1)
@@ -117,7 +110,7 @@ def measure_line(points: np.ndarray, pyramid: Pyramid) -> Trail | None:
     if candidate is None:
         return None
     candidate = replace(candidate, points=points)
-    return measure_trail(candidate, pyramid)
+    return measure_trail(candidate, pyramid, sample_cross_sections(candidate, pyramid))
 
 
 def measure_peak_snr(points: np.ndarray, fwhm: float, pyramid: Pyramid) -> float:

@@ -24,15 +24,14 @@ from trailmask.imaging import (
     strip_offsets,
 )
 
-_MIN_SNR = 6.5  # noise alone gets this high in about one frame in ten
+MIN_SNR = 6.5  # noise alone gets this high in about one frame in ten
 _MAX_SIDE = 2560  # binned pixels; a larger image is binned further before the transform
-_MIN_CROWD = 6  # lines from one transform, whose peaks may then have crowded others off its list
-_MAX_TRANSFORMS = 20  # by then so much is erased that no sky is left
+_MAX_FITS = 14  # of the peaks of one transform
 _WINGED_SNR = 60  # a brighter trail's wings stand out of the noise
 
 
 def find_faint_lines(
-    level: BinnedImage, starless: np.ndarray, known: list[Candidate], *, patience: int = 4
+    level: BinnedImage, starless: np.ndarray, known: list[Candidate]
 ) -> tuple[list[Candidate], float]:
     """Find the faint, thin lines in a level.
 
@@ -43,8 +42,6 @@ def find_faint_lines(
         That level after `remove_stars`. The lines found, and `known`, are erased from it.
     known : list of `Candidate`
         Lines not to find again.
-    patience : int, optional
-        How many peaks may come to nothing before the search ends.
 
     Returns
     -------
@@ -53,17 +50,10 @@ def find_faint_lines(
         The S/N of the best line that came to nothing, which says how far to trust the noise.
     """
     binning = _choose_binning(starless.shape, _MAX_SIDE)
-    search = _LineSearch(
-        level, searched=starless, fitted=starless, binning=binning, fwhm=2.0, patience=patience
-    )
+    search = _LineSearch(level, searched=starless, fitted=starless, binning=binning, fwhm=2.0, patience=4)
     for candidate in known:
         search.erase(candidate)
-    found: list[Candidate] = []
-    for _ in range(_MAX_TRANSFORMS):
-        new = search.fit_peaks(find_peaks(block_average(starless, binning), binning), known + found)
-        found += new
-        if len(new) < _MIN_CROWD:
-            break
+    found = search.fit_peaks(find_peaks(block_average(starless, binning), binning), known)
     found = [candidate for candidate in found if not _is_oversubtraction_rim(candidate, known, level)]
     return [replace(candidate, starless_snr=candidate.snr) for candidate in found], search.chance_snr
 
@@ -104,8 +94,8 @@ class _LineSearch:
         failures = 0
         for peak in self._skip_explained(self._skip_wings(peaks, known)):
             # A peak that is clearly above the noise deserves more tries.
-            max_failures = self.patience + (4 if peak.snr > _MIN_SNR + 0.5 else 0)
-            if failures >= max_failures:
+            max_failures = self.patience + (4 if peak.snr > MIN_SNR + 0.5 else 0)
+            if failures >= max_failures or failures + len(found) == _MAX_FITS:
                 break
             guess = Candidate(self.level.to_frame(peak.ends), self.fwhm * factor, factor)
             candidate = refine(guess, self.level, self.fitted, max_offset=2.0 + self.binning, keep_ends=False)
@@ -121,7 +111,7 @@ class _LineSearch:
     def _is_line(self, candidate: Candidate) -> bool:
         short_side = min(self.fitted.shape) * self.level.factor
         min_length = min(8 * candidate.fwhm + 30, 0.7 * short_side)
-        return candidate.snr >= _MIN_SNR and candidate.length > min_length
+        return candidate.snr >= MIN_SNR and candidate.length > min_length
 
     def _skip_wings(self, peaks: list[Peak], known: list[Candidate]) -> list[Peak]:
         """Leave out the lines that are only the wings of erased candidates."""
@@ -138,7 +128,7 @@ class _LineSearch:
     def _skip_explained(self, peaks: list[Peak]) -> Iterator[Peak]:
         """Leave out the lines that owe their light to a candidate which has been erased meanwhile."""
         # Few of the weak ones are ever tried.
-        peaks = [peak for rank, peak in enumerate(peaks) if rank < 12 or peak.snr >= _MIN_SNR - 1.3]
+        peaks = [peak for rank, peak in enumerate(peaks) if rank < 12 or peak.snr >= MIN_SNR - 1.3]
         first_sums = [self._sum_along(peak.ends) for peak in peaks]
         for peak, first_sum in zip(peaks, first_sums):
             if self._sum_along(peak.ends) > 0.8 * first_sum:

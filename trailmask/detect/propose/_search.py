@@ -8,31 +8,19 @@ from dataclasses import replace
 import numpy as np
 
 from trailmask.detect.fit import Candidate, measure_snr, refine
-from trailmask.detect.propose._glints import find_glint_rows
-from trailmask.detect.propose._line_search import find_broad_lines, find_faint_lines
+from trailmask.detect.propose._line_search import MIN_SNR, find_broad_lines, find_faint_lines
 from trailmask.detect.propose._segmenter import Network
 from trailmask.detect.propose._starless import remove_stars
 from trailmask.detect.propose._tracing import trace_lines
-from trailmask.imaging import (
-    Pyramid,
-    distances_to_each,
-    distances_to_edge,
-    points_at,
-    resample_line,
-    sample_line,
-)
+from trailmask.imaging import Pyramid, distances_to_each, distances_to_edge, resample_line, sample_line
 
-_MIN_LENGTH = 12  # pixels
-_MIN_SNR = 5.0  # lower than the line search needs, since the segmenter tries far fewer lines
+_MIN_LENGTH = 14  # pixels
 _MIN_ELONGATION = 2.8  # length over FWHM
 _MAX_UNBINNED_AREA = 2.2e6  # pixels; small frames have thin, short trails, and time to spare
-_MAX_UNDERSAMPLED_AREA = 0.5e6  # pixels; in video frames, binning costs a thin trail half of its S/N
-USUAL_CHANCE_SNR = 5.8
+_MAX_PER_LEVEL = 120
+_USUAL_CHANCE_SNR = 5.8
 _MAX_ALIGNMENT_SNR = 13  # about the most that chance alignments of stars give
 _MIN_ALIGNMENT_LENGTH = 150  # pixels
-_MIN_UNBROKEN_SNR = 20
-_MIN_WEB_SIZE = 10  # lines
-_MIN_BENT_LENGTH = 150  # binned pixels
 
 
 class CandidateSearch:
@@ -63,60 +51,24 @@ class CandidateSearch:
         factors = _choose_factors(pyramid, unbinned)
         self.maps = {factor: network.segment(pyramid[factor].snr_image, pool) for factor in factors}
         self.candidates: list[Candidate] = []
-        self.chance_snr = USUAL_CHANCE_SNR
+        self.chance_snr = _USUAL_CHANCE_SNR
 
         starless = pool.submit(remove_stars, pyramid[2])
-        glints = pool.submit(find_glint_rows, pyramid[2])
         for factor, probability in self.maps.items():
-            self._trace(probability, factor)
-        self._starless = {2: starless.result()}
+            for guess in trace_lines(probability, factor, self.candidates)[:_MAX_PER_LEVEL]:
+                self._fit_and_add(guess)
+        self._starless = starless.result()
         self.candidates = self._drop_star_alignments(self.candidates)
         complete = [candidate for candidate in self.candidates if _is_complete(candidate, pyramid.shape)]
-        self._faint = pool.submit(find_faint_lines, pyramid[2], self._starless[2], complete)
-        # The fit of a faint line between glints is a worse guide to them than their own row.
-        unbroken = [candidate for candidate in self.candidates if candidate.snr > _MIN_UNBROKEN_SNR]
-        self.candidates += [row for row in glints.result() if not _is_known(row, unbroken)]
+        self._faint = pool.submit(find_faint_lines, pyramid[2], self._starless, complete)
 
     def finish(self) -> list[Candidate]:
         """Add the line searches' candidates, and return all."""
-        # A long, weak candidate may be one piece of a broad trail, which must still show whole.
-        settled = [
-            candidate
-            for candidate in self.candidates
-            if candidate.snr > _MIN_UNBROKEN_SNR or candidate.length < _MIN_ALIGNMENT_LENGTH
-        ]
-        broad = find_broad_lines(self._pyramid[2], settled)
+        broad = find_broad_lines(self._pyramid[2], self.candidates)
         faint, self.chance_snr = self._faint.result()
         self.candidates += self._select_new(faint)
         self.candidates += self._drop_star_alignments(self._select_new(broad))
-        if 1 in self.maps and np.prod(self._pyramid.shape) < _MAX_UNDERSAMPLED_AREA:
-            thin, _ = find_faint_lines(self._pyramid[1], self._get_starless(1), self.candidates, patience=1)
-            self.candidates += self._select_new(thin)
         return self.candidates
-
-    def _trace(self, probability: np.ndarray, factor: int) -> None:
-        """Fit the lines of one map. In a web of them some are traced wrongly, so the rest is traced again."""
-        old_count = len(self.candidates)
-        for guess in trace_lines(probability, factor, self.candidates):
-            self._fit_and_add(guess)
-        new = self.candidates[old_count:]
-        if len(new) < _MIN_WEB_SIZE:
-            return
-        for guess in trace_lines(probability, factor, self.candidates, only_webs=True):
-            self._fit_and_add(guess)
-        for candidate in new:
-            if len(candidate.points) > 2 and candidate.length > _MIN_BENT_LENGTH * factor:
-                self._add_straight_ends(candidate)
-
-    def _add_straight_ends(self, bent: Candidate) -> None:
-        """Fit each end of a curve apart. In a web, it may be two trails that meet at a small angle."""
-        level = self._pyramid[bent.factor]
-        for fractions in ([0, 0.3], [0.7, 1]):
-            points = points_at(bent.points, np.multiply(fractions, bent.length))
-            guess = Candidate(points, fwhm=2.0 * bent.factor, factor=bent.factor)
-            fitted = refine(guess, level, level.snr_image, max_offset=4, keep_ends=False)
-            if fitted is not None and _is_plausible(fitted, self._pyramid.shape):
-                self.candidates.append(fitted)
 
     def _fit_and_add(self, guess: Candidate) -> None:
         if _is_known(guess, self.candidates):
@@ -137,22 +89,16 @@ class CandidateSearch:
 
     def _drop_star_alignments(self, candidates: list[Candidate]) -> list[Candidate]:
         """Leave out the long, weak lines that are only stars which happen to line up."""
+        level = self._pyramid[2]
         kept = []
         for candidate in candidates:
             if candidate.snr > _MAX_ALIGNMENT_SNR or candidate.length < _MIN_ALIGNMENT_LENGTH:
                 kept.append(candidate)
                 continue
-            factor = min(candidate.factor, 2)
-            points = self._pyramid[factor].from_frame(candidate.points)
-            snr = measure_snr(self._get_starless(factor), points, candidate.fwhm_at(factor))
-            if snr >= _MIN_SNR:
+            snr = measure_snr(self._starless, level.from_frame(candidate.points), candidate.fwhm_at(2))
+            if snr >= 0.85 * MIN_SNR:
                 kept.append(replace(candidate, starless_snr=snr))
         return kept
-
-    def _get_starless(self, factor: int) -> np.ndarray:
-        if factor not in self._starless:
-            self._starless[factor] = remove_stars(self._pyramid[factor])
-        return self._starless[factor]
 
 
 def _choose_factors(pyramid: Pyramid, unbinned: bool) -> list[int]:
@@ -179,7 +125,7 @@ def _is_plausible(candidate: Candidate, shape: tuple[int, int]) -> bool:
     probes = resample_line(candidate.points, step=candidate.length / 4)
     return (
         candidate.length >= max(_MIN_LENGTH, _MIN_ELONGATION * candidate.fwhm)
-        and candidate.snr >= _MIN_SNR
+        and candidate.snr >= MIN_SNR
         and distances_to_edge(probes, shape).max() > candidate.fwhm / 2 + 1
     )
 

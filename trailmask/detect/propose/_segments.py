@@ -13,13 +13,11 @@ MIN_LENGTH = 4
 MAX_DEGREE = 4
 _THRESHOLD = 0.25  # probability
 _MIN_PEAK = 0.45  # a segment must have this probability somewhere
+_MAX_SEGMENTS = 300
 _ANGLES = np.linspace(0, np.pi, 360, endpoint=False)
 _CORRIDOR = 5  # half-widths of a band, on each side of a straight line, in which it is followed first
 _LARGE_AREA = 30_000  # a larger segment shows its lines in a third of its pixels
 _MAX_FIT_PIXELS = 700  # more than these add nothing to a fit
-_MAX_GLOBAL_AREA = 1500  # of pixels that vote for a line all at once
-_WINDOW = 12  # thicknesses on each side, in which more of them vote
-_AREA_PER_TRY = 100  # of what is left, for each further failure that is borne
 _MAX_GAP = 6  # along an unbroken line
 
 
@@ -62,7 +60,7 @@ def find_segments(probability: np.ndarray) -> list[Segment]:
     groups = [group for group in groups if len(group) >= MIN_LENGTH and weights[group].max() >= _MIN_PEAK]
     groups.sort(key=lambda group: -weights[group].sum())
     segments = []
-    for group in groups:
+    for group in groups[:_MAX_SEGMENTS]:
         thickness = 1.8 * len(group) / on_rim[group].sum()
         step = 3 if len(group) > _LARGE_AREA else 1
         kept = group[(x[group] + y[group]) % step == 0]
@@ -83,10 +81,9 @@ def deblend(segment: Segment, explained: np.ndarray) -> list[Segment]:
 
     curves: list[Segment] = []
     failures = 0
-    while (area := np.count_nonzero(free)) >= min_area and failures < 3 + area // _AREA_PER_TRY:
-        voters = _choose_voters(coordinates, free, radius=_WINDOW * segment.thickness)
-        offsets = _find_fullest_line(coordinates, voters, half_width)
-        seed = voters[offsets[voters] <= half_width]
+    while failures < 3 and len(curves) < 100 and np.count_nonzero(free) >= min_area:
+        offsets = _find_fullest_line(coordinates, free, half_width)
+        seed = np.flatnonzero((offsets <= half_width) & free)
         # A straight trail is followed among the pixels near its line, which saves time in a large segment.
         members = _grow(segment, seed, np.flatnonzero(offsets <= _CORRIDOR * half_width), half_width)
         if offsets[members[free[members]]].max(initial=0) > (_CORRIDOR - 1) * half_width:
@@ -109,28 +106,17 @@ def _fit_pixels(pixels: np.ndarray, weights: np.ndarray, thickness: float, degre
     return fit_curve(pixels[::step], weights[::step] * step, degree, penalty)
 
 
-def _choose_voters(coordinates: np.ndarray, free: np.ndarray, radius: float) -> np.ndarray:
-    """Choose the free pixels or, of many, those in one window.
-
-    Across a large web of trails, the fullest line is one that grazes many of them.
-    """
+def _find_fullest_line(coordinates: np.ndarray, free: np.ndarray, half_width: float) -> np.ndarray:
+    """Find the line through the most free pixels, coarsely and then finely. Give each pixel's distance."""
+    coarseness = 2 if len(free) > _LARGE_AREA / 3 else 1
+    angles = _ANGLES[::coarseness]
     voters = np.flatnonzero(free)
-    if len(voters) < _MAX_GLOBAL_AREA:
-        return voters
-    x, y = coordinates[:, voters]
-    middle = len(voters) // 2
-    return voters[(np.abs(x - x[middle]) < radius) & (np.abs(y - y[middle]) < radius)]
-
-
-def _find_fullest_line(coordinates: np.ndarray, voters: np.ndarray, half_width: float) -> np.ndarray:
-    """Find the line through the most voters, coarsely and then finely. Give each pixel's distance from it."""
-    angles = _ANGLES
-    for _ in range(2):
-        angle, distance = _hough_peak(coordinates[:, voters[:: 1 + len(voters) // 400]], angles, half_width)
+    for bin_width in (coarseness * half_width, half_width):
+        angle, distance = _hough_peak(coordinates[:, voters[:: 1 + len(voters) // 400]], angles, bin_width)
         normal = np.array([np.cos(angle), np.sin(angle)], np.float32)
         offsets = np.abs(normal @ coordinates - distance)
-        voters = voters[offsets[voters] <= _CORRIDOR * half_width]
-        angles = angle + np.linspace(-1, 1, 21) * _ANGLES[1]
+        voters = np.flatnonzero((offsets <= _CORRIDOR * half_width) & free)
+        angles = angle + np.linspace(-1, 1, 1 + 20 * coarseness) * _ANGLES[coarseness]
     return offsets
 
 

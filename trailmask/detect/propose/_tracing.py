@@ -10,25 +10,20 @@ from trailmask.detect.propose._segmenter import STRIDE
 from trailmask.detect.propose._segments import MAX_DEGREE, MIN_LENGTH, Segment, deblend, find_segments
 
 _BLUR = 2.5  # map pixels by which the segmenter's band is wider than the trail
-_MIN_STRAIGHT_LENGTH = 60  # map pixels; two straight segments this long are no parts of a curve
 _JOIN_TOLERANCE = 0.6  # square map pixels by which joining may raise either part's mean square offset
 
 
-def trace_lines(
-    probability: np.ndarray, factor: int, known: list[Candidate], *, only_webs: bool = False
-) -> list[Candidate]:
+def trace_lines(probability: np.ndarray, factor: int, known: list[Candidate]) -> list[Candidate]:
     """Trace the lines in the segmenter's map of a frame binned by `factor`, strongest first.
 
-    Segments that consist of `known` candidates aren't taken apart again. With `only_webs`, segments
-    that are a single line are left out.
+    Segments that consist of `known` candidates aren't taken apart again.
     """
     scale = STRIDE * factor
     explained = np.zeros(probability.shape, np.uint8)
     for candidate in known:
         points = np.rint((candidate.points + 0.5) / scale - 0.5).astype(np.int32)
         cv2.polylines(explained, [points], isClosed=False, color=1, thickness=5 + int(candidate.fwhm / scale))
-    segments = [segment for segment in find_segments(probability) if not (only_webs and segment.is_one_line)]
-    parts = [part for segment in segments for part in deblend(segment, explained)]
+    parts = [part for segment in find_segments(probability) for part in deblend(segment, explained)]
 
     candidates = []
     for segment in sorted(_join_segments(parts), key=lambda segment: -segment.weights.sum()):
@@ -57,15 +52,12 @@ def _join_segments(segments: list[Segment]) -> list[Segment]:
 
 
 def _try_joining(longer: Segment, shorter: Segment) -> Segment | None:
-    # A much freer curve than the longer one needed could bend to any stray segment.
-    degree = min(MAX_DEGREE, len(longer.curve.coefficients))
-    if len(longer.points) == len(shorter.points) == 2 and shorter.length > _MIN_STRAIGHT_LENGTH:
-        degree = 1
     joined = Segment(
         np.concatenate([longer.pixels, shorter.pixels]),
         np.concatenate([longer.weights, shorter.weights]),
         longer.thickness,
-        degree,
+        # A much freer curve than the longer one needed could bend to any stray segment.
+        degree=min(MAX_DEGREE, len(longer.curve.coefficients)),
     )
     for part, offsets in zip([longer, shorter], np.split(joined.offsets, [len(longer.pixels)])):
         if np.mean(offsets**2) >= np.mean(part.offsets**2) + _JOIN_TOLERANCE:

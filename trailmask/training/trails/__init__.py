@@ -1,6 +1,12 @@
-"""Train the networks that find trails, and calibrate them."""
+"""Train the networks that find trails."""
 
-from trailmask.training.trails._config import FINE_TUNING, FROM_NOTHING, GOING_ON, TrainingConfig
-from trailmask.training.trails._train import train
+from trailmask.training.trails._run import (
+    FINE_TUNING,
+    FROM_NOTHING,
+    check_output,
+    held_out_setups,
+    train,
+    windows_of,
+)
 
-__all__ = ["FINE_TUNING", "FROM_NOTHING", "GOING_ON", "TrainingConfig", "train"]
+__all__ = ["FINE_TUNING", "FROM_NOTHING", "check_output", "held_out_setups", "train", "windows_of"]

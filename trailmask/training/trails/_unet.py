@@ -1,4 +1,4 @@
-"""The segmenter: a U-Net (Ronneberger et al. 2015) with MobileNetV3 blocks (Howard et al. 2019)."""
+"""The segmentation network: a U-Net with a MobileNetV3-style encoder."""
 
 from __future__ import annotations
 
@@ -34,33 +34,26 @@ class _Convolution(nn.Conv2d):
 
 
 def convolution(
-    inputs: int,
-    outputs: int,
-    *,
-    size: int = 3,
-    stride: int = 1,
-    groups: int = 1,
-    activation: type[nn.Module] = nn.ReLU,
+    inputs: int, outputs: int, size: int = 3, stride: int = 1, groups: int = 1, act: type[nn.Module] = nn.ReLU
 ) -> nn.Sequential:
-    """Make a convolution between these numbers of channels, with batch normalisation and an activation."""
     return nn.Sequential(
-        _Convolution(inputs, outputs, size, stride, padding=size // 2, groups=groups, bias=False),
+        _Convolution(inputs, outputs, size, stride, size // 2, groups=groups, bias=False),
         nn.BatchNorm2d(outputs),
-        activation(),
+        act(),
     )
 
 
 class InvertedResidual(nn.Module):
     """MobileNetV3's block. It has no squeeze-and-excite, which would tie the output to the tile's size."""
 
-    def __init__(self, inputs: int, outputs: int, *, stride: int, expansion: int) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int, expansion: int) -> None:
         super().__init__()
         wide = inputs * expansion
         self.has_skip = stride == 1 and inputs == outputs
         self.layers = nn.Sequential(
-            convolution(inputs, wide, size=1),
-            convolution(wide, wide, stride=stride, groups=wide, activation=nn.Hardswish),
-            convolution(wide, outputs, size=1, activation=nn.Identity),
+            convolution(inputs, wide, 1),
+            convolution(wide, wide, 3, stride, groups=wide, act=nn.Hardswish),
+            convolution(wide, outputs, 1, act=nn.Identity),
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -77,36 +70,28 @@ class UNet(nn.Module):
         super().__init__()
         c2, c4, c8, c16, c32 = preset.channels
 
-        def make_mobile_stage(inputs: int, outputs: int) -> nn.Sequential:
-            blocks = [InvertedResidual(inputs, outputs, stride=2, expansion=preset.expansion)]
-            for _ in range(preset.blocks - 1):
-                blocks.append(InvertedResidual(outputs, outputs, stride=1, expansion=preset.expansion))
-            return nn.Sequential(*blocks)
+        def mobile(inputs: int, outputs: int) -> nn.Sequential:
+            rest = [InvertedResidual(outputs, outputs, 1, preset.expansion) for _ in range(preset.blocks - 1)]
+            return nn.Sequential(InvertedResidual(inputs, outputs, 2, preset.expansion), *rest)
 
         self.encoder = nn.ModuleList(
             [
-                nn.Sequential(
-                    convolution(1, c2, size=5, stride=2), convolution(c2, c4, stride=2), convolution(c4, c4)
-                ),
-                nn.Sequential(convolution(c4, c8, stride=2), convolution(c8, c8)),
-                make_mobile_stage(c8, c16),
-                make_mobile_stage(c16, c32),
+                nn.Sequential(convolution(1, c2, 5, 2), convolution(c2, c4, 3, 2), convolution(c4, c4)),
+                nn.Sequential(convolution(c4, c8, 3, 2), convolution(c8, c8)),
+                mobile(c8, c16),
+                mobile(c16, c32),
             ]
         )
         steps = [(c32, c16), (c16, c8), (c8, c4)]
-        self.narrow = nn.ModuleList(
-            convolution(deep, shallow, size=1, activation=nn.Identity) for deep, shallow in steps
-        )
+        self.narrow = nn.ModuleList(convolution(deep, shallow, 1, act=nn.Identity) for deep, shallow in steps)
         self.decoder = nn.ModuleList(convolution(shallow, shallow) for _, shallow in steps)
-        self.head = nn.Conv2d(c4, 4, kernel_size=3, padding=1)
-        # Few pixels are on a trail, and training starts faster if it knows that.
+        self.head = nn.Conv2d(c4, 4, 3, padding=1)
         nn.init.constant_(self.head.bias, -4)  # type: ignore[arg-type]
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         skips = []
         for stage in self.encoder:
-            x = stage(x)
-            skips.append(x)
+            skips.append(x := stage(x))
         for narrow, mix, skip in zip(self.narrow, self.decoder, skips[-2::-1]):
             x = mix(functional.interpolate(narrow(x), scale_factor=2.0) + skip)
-        return functional.pixel_shuffle(self.head(x), upscale_factor=2)
+        return functional.pixel_shuffle(self.head(x), 2)
