@@ -262,8 +262,8 @@ def test_trails_are_found_at_the_detection_limit_but_not_at_half_of_it():
     for seed in range(12):
         limit = find_trails(sky(seed=seed)).limit
         line = [(0, 100 + 20 * seed), (511, 170 + 17 * seed)]
-        for i, share in enumerate([1, 0.45]):
-            found[i] += len(find_trails(with_trails(line, peak=share * limit / NOISE, fwhm=4, seed=seed)))
+        for i, fraction in enumerate([1, 0.45]):
+            found[i] += len(find_trails(with_trails(line, peak=fraction * limit / NOISE, fwhm=4, seed=seed)))
     assert found[0] >= 10
     assert found[1] <= 3
 

@@ -117,8 +117,8 @@ def test_a_brighter_sky_leaves_no_scar_in_any_colour():
     stack = combine(frames).data
     np.testing.assert_allclose(stack[20:22, :], stack[40:42, :], atol=0.5)
     planes = [
-        CCDData(np.stack([one.data, 2 * one.data, 3 * one.data], axis=2), unit="adu")
-        for one in noise_frames(3, sigma=0.1)
+        CCDData(np.stack([frame.data, 2 * frame.data, 3 * frame.data], axis=2), unit="adu")
+        for frame in noise_frames(3, sigma=0.1)
     ]
     planes[0].data += [10, 50, 90]
     mask_band(planes[0])
@@ -167,14 +167,14 @@ def test_uncertainty_is_right_where_frames_drop_out(method, count, kind):
 
 def test_three_frames_with_one_spot_crossed_in_all(tmp_path):
     frames, light = series(3), np.zeros((3, 512, 512))
-    for i, (frame, one) in enumerate(zip(frames, light)):
+    for i, (frame, image) in enumerate(zip(frames, light)):
         for line in (
             [(0, 56 + 200 * i), (511, 455 - 200 * i)],
             [(40 + 70 * i, 0), (90 + 50 * i, 511)],
             [(350 + 60 * i, 0), (330 + 60 * i, 511)],
         ):
-            add_trail(one, line, 30 * NOISE)
-        frame.data += one.astype("f4")
+            add_trail(image, line, 30 * NOISE)
+        frame.data += image.astype("f4")
         frame.meta["OBJECT"] = "M 31"
         frame.write(tmp_path / f"{i}.fits")
     clean = np.mean([frame.data for frame in series(3)], axis=0)

@@ -5,9 +5,16 @@ from __future__ import annotations
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trailmask.cli._options import add_threads, positive
 from trailmask.cli._printing import log_progress
+
+if TYPE_CHECKING:
+    from trailmask.core import LabelledFrame
+    from trailmask.training import TrainingConfig
+
+_SETTINGS = ("start", "preset", "steps", "scenes", "verifier_steps", "rate", "seed")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,42 +60,53 @@ def run(arguments: argparse.Namespace) -> int:
     log_progress()
     if arguments.movers:
         return _train_movers(arguments)
-    from trailmask.evaluation import evaluate, format_scores, labelled_frames, list_setups
-    from trailmask.masking import TrailFinder
-    from trailmask.training import (
-        FINE_TUNING,
-        FROM_NOTHING,
-        check_output,
-        held_out_setups,
-        train,
-        windows_of,
-    )
+    return _train_trails(arguments)
+
+
+def _train_trails(arguments: argparse.Namespace) -> int:
+    from trailmask.evaluation import labelled_frames, list_setups
+    from trailmask.training import check_output, choose_held_out, cut_windows, train
+
+    config = _make_config(arguments)
+    check_output(arguments.output, config.start)
+    setups = list_setups(arguments.folder) if arguments.folder else []
+    held_out = choose_held_out(setups, arguments.hold_out)
+    windows: list[LabelledFrame] = []
+    if arguments.folder:
+        for frame in labelled_frames(arguments.folder, set(setups) - set(held_out)):
+            windows += cut_windows(frame, config.start)
+    names = {window.name for window in windows}
+    names_with_trails = {window.name for window in windows if window.trails}
+    print(f"{len(names)} real frames to train on, {len(names_with_trails)} with trails")
+
+    train(windows, arguments.output, config, arguments.threads)
+    if held_out:
+        _print_scores(arguments, held_out)
+    print(f"Use the new networks with --model {arguments.output}")
+    return 0
+
+
+def _make_config(arguments: argparse.Namespace) -> TrainingConfig:
+    from trailmask.training import FINE_TUNING, FROM_NOTHING
     from trailmask.utils import MODELS
 
     if arguments.fine_tune and arguments.folder is None:
         raise ValueError("--fine-tune needs a labelled folder")
-    plan = replace(FINE_TUNING, start=MODELS) if arguments.fine_tune else FROM_NOTHING
-    settings = ("start", "preset", "steps", "scenes", "verifier_steps", "rate", "seed")
-    plan = replace(
-        plan, **{name: value for name in settings if (value := getattr(arguments, name)) is not None}
-    )
-    check_output(arguments.output, plan.start)
-    setups = list_setups(arguments.folder) if arguments.folder else []
-    held_out = held_out_setups(setups, arguments.hold_out)
-    whole = labelled_frames(arguments.folder, set(setups) - set(held_out)) if arguments.folder else []
-    frames = [window for frame in whole for window in windows_of(frame, plan.start)]
-    names, with_trails = (
-        {frame.name for frame in frames if frame.trails or every} for every in (True, False)
-    )
-    print(f"{len(names)} real frames to train on, {len(with_trails)} with trails")
+    defaults = replace(FINE_TUNING, start=MODELS) if arguments.fine_tune else FROM_NOTHING
+    given = {
+        name: value for name, value in vars(arguments).items() if name in _SETTINGS and value is not None
+    }
+    return replace(defaults, **given)
 
-    train(frames, arguments.output, plan, arguments.threads)
-    for title, model in [("bundled", None), ("new", arguments.output)] if held_out else []:
+
+def _print_scores(arguments: argparse.Namespace, held_out: list[str]) -> None:
+    from trailmask.evaluation import evaluate, format_scores, labelled_frames
+    from trailmask.masking import TrailFinder
+
+    for title, model in [("bundled", None), ("new", arguments.output)]:
         print(f"\nThe {title} networks, on the held-out setups:")
         finder = TrailFinder(model, threads=arguments.threads)
         print(format_scores(evaluate(labelled_frames(arguments.folder, held_out), finder)))
-    print(f"Use the new networks with --model {arguments.output}")
-    return 0
 
 
 def _train_movers(arguments: argparse.Namespace) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from trailmask.core import KINDS, Trails, bad_pixels, check_kinds, unpack_frame
+from trailmask.core import KINDS, FrameLike, Trails, bad_pixels, check_kinds, unpack_frame
 from trailmask.detect import Network, Orientation, Verifier, detect, model_files
 from trailmask.io import get_source_format
 from trailmask.masking._corrections import seed_lines
@@ -31,27 +31,33 @@ class TrailFinder:
         segmenter_file, verifier_file = model_files(self.model)
         return Network(segmenter_file, self.provider), Verifier(verifier_file, self.provider)
 
-    def find(self, data: Any, *, seeds: Any = None, kinds: str | Iterable[str] = KINDS) -> Trails:
+    def find(self, data: FrameLike, *, seeds: Any = None, kinds: str | Iterable[str] = KINDS) -> Trails:
         """As `find_trails`."""
         kinds = check_kinds(kinds)
         values, mask = unpack_frame(data)
         lines = [] if seeds is None else seed_lines(seeds, data)
         network, verifier = self.load()
-        turn = Orientation.choose(values, bad := bad_pixels(data, mask))
+        bad = bad_pixels(data, mask)
+        orientation = Orientation.choose(values, bad)
+        turned_lines = [orientation.from_frame(line) for line in lines]
         with thread_pool(self.threads) as pool:
-            grey = turn.make_grey(values, bad, pool)
-            found, limit, empty_seeds = detect(grey, network, verifier, [*map(turn.from_frame, lines)], pool)
-        for line in map(turn.to_frame, empty_seeds):
+            grey = orientation.make_grey(values, bad, pool)
+            found, limit, empty_seeds = detect(grey, network, verifier, turned_lines, pool)
+        for line in map(orientation.to_frame, empty_seeds):
             warnings.warn(f"Found no trail along the seed from {line[0]} to {line[-1]}.", stacklevel=3)
-        wcs, unit = getattr(data, "wcs", None), getattr(data, "unit", None)
-        source_format = get_source_format(getattr(data, "meta", None) or {})
-        restored = map(turn.restore_trail, found)
-        trails = Trails(restored, turn.shape, wcs=wcs, unit=unit, limit=limit, source_format=source_format)
+        trails = Trails(
+            map(orientation.restore_trail, found),
+            orientation.shape,
+            wcs=getattr(data, "wcs", None),
+            unit=getattr(data, "unit", None),
+            limit=limit,
+            source_format=get_source_format(getattr(data, "meta", None) or {}),
+        )
         return trails.of_kind(kinds)
 
 
 def find_trails(
-    data: Any,
+    data: FrameLike,
     *,
     seeds: Any = None,
     kinds: str | Iterable[str] = KINDS,

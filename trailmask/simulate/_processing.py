@@ -50,6 +50,7 @@ def develop(canvas: Canvas, *, video: bool = False) -> None:
         picture = _sharpen(canvas, np.minimum(picture, 1.3 * WHITE), along_rows=video and canvas.chance(0.6))
     canvas.image = picture
     if canvas.chroma is not None:
+        canvas.chroma = np.nan_to_num(canvas.chroma)  # a real frame may have bad pixels
         canvas.chroma *= gain * canvas.log_uniform(0.5, 1.6) / np.sqrt(1 + linear * linear)
         sky_colour = canvas.rng.normal(0, 0.22, (2, 1, 1)).clip(-0.45, 0.45).astype(np.float32)
         canvas.chroma += sky_colour * max(sky_level, 0)

@@ -4,10 +4,11 @@ from trailmask.training.movers import SERIES, STEPS, check_mover_output, retrain
 from trailmask.training.trails import (
     FINE_TUNING,
     FROM_NOTHING,
+    TrainingConfig,
     check_output,
-    held_out_setups,
+    choose_held_out,
+    cut_windows,
     train,
-    windows_of,
 )
 
 __all__ = [
@@ -15,11 +16,12 @@ __all__ = [
     "FROM_NOTHING",
     "SERIES",
     "STEPS",
+    "TrainingConfig",
     "check_mover_output",
     "check_output",
-    "held_out_setups",
+    "choose_held_out",
+    "cut_windows",
     "retrain_movers",
     "train",
     "train_movers",
-    "windows_of",
 ]

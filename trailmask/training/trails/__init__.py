@@ -3,10 +3,19 @@
 from trailmask.training.trails._run import (
     FINE_TUNING,
     FROM_NOTHING,
+    TrainingConfig,
     check_output,
-    held_out_setups,
+    choose_held_out,
+    cut_windows,
     train,
-    windows_of,
 )
 
-__all__ = ["FINE_TUNING", "FROM_NOTHING", "check_output", "held_out_setups", "train", "windows_of"]
+__all__ = [
+    "FINE_TUNING",
+    "FROM_NOTHING",
+    "TrainingConfig",
+    "check_output",
+    "choose_held_out",
+    "cut_windows",
+    "train",
+]

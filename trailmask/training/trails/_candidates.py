@@ -26,7 +26,7 @@ _SIZES = {
     1400: 2,
     2048: 1,
 }  # and their percentages
-_MOST_FALSE = 6  # from one scene, so that no single scene teaches too much
+_MAX_FALSE = 6  # from one scene, so that no single scene teaches too much
 
 
 class Examples(NamedTuple):
@@ -49,7 +49,7 @@ def collect_examples(source: SceneSource, segmenter: Path, scenes: int, seed: in
             for index in rng.permutation(len(candidates.candidates)):
                 label = classify(track := candidates.candidates[index], scene)
                 false += label == FALSE
-                if label is not None and (label != FALSE or false <= _MOST_FALSE):
+                if label is not None and (label != FALSE or false <= _MAX_FALSE):
                     views, numbers = viewer.describe(track)
                     rows.append((np.rint(views * VIEW_SCALE).astype(np.int8), numbers, label))
     return Examples(*map(np.array, zip(*rows)))
@@ -58,11 +58,11 @@ def collect_examples(source: SceneSource, segmenter: Path, scenes: int, seed: in
 def classify(track: Candidate, scene: LabelledFrame) -> int | None:
     """A candidate's class, or None if it is neither clearly a trail nor clearly none."""
 
-    def share_on(label: Label) -> float:
+    def fraction_on(label: Label) -> float:
         return fraction_near(track.points, label.points, label.width / 2 + 2 + track.factor / 2)
 
     for label in scene.trails:
-        if share_on(label) > 0.7 and track.fwhm < 3 * label.width + 2 * track.factor:
+        if fraction_on(label) > 0.7 and track.fwhm < 3 * label.width + 2 * track.factor:
             whole = track.length > 0.6 * line_length(label.points)
             return KINDS.index(label.kind) if label.kind in KINDS and whole else UNNAMED
-    return FALSE if all(share_on(label) < 0.4 for label in scene.trails + scene.ignore) else None
+    return FALSE if all(fraction_on(label) < 0.4 for label in scene.trails + scene.ignore) else None

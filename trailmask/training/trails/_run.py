@@ -37,17 +37,19 @@ class TrainingConfig:
     scenes: int
     verifier_steps: int
     rate: float
-    real_share: float
+    real_fraction: float
     start: Path | None = None
     preset: str = "slim"
     seed: int = 0
 
 
-FROM_NOTHING = TrainingConfig(steps=64_000, scenes=28_500, verifier_steps=26_000, rate=4e-3, real_share=0.45)
-FINE_TUNING = TrainingConfig(steps=1500, scenes=1000, verifier_steps=500, rate=3e-4, real_share=0.6)
+FROM_NOTHING = TrainingConfig(
+    steps=64_000, scenes=28_500, verifier_steps=26_000, rate=4e-3, real_fraction=0.45
+)
+FINE_TUNING = TrainingConfig(steps=1500, scenes=1000, verifier_steps=500, rate=3e-4, real_fraction=0.6)
 
 
-def held_out_setups(setups: list[str], named: list[str] | None) -> list[str]:
+def choose_held_out(setups: list[str], named: list[str] | None) -> list[str]:
     """The setups to judge on. Frames of one setup are too alike to be on both sides."""
     held_out = setups[2::5] if named is None else named
     if unknown := set(held_out) - set(setups):
@@ -57,7 +59,7 @@ def held_out_setups(setups: list[str], named: list[str] | None) -> list[str]:
     return held_out
 
 
-def windows_of(frame: LabelledFrame, start: Path | None) -> Iterator[LabelledFrame]:
+def cut_windows(frame: LabelledFrame, start: Path | None) -> Iterator[LabelledFrame]:
     """A small frame, or a few parts of a large one, so that a night fits in memory.
 
     Each false report of the networks at `start` gets a close-up, or training would seldom meet it.
@@ -97,43 +99,43 @@ def check_output(output: Path, start: Path | None) -> None:
         raise FileExistsError(f"{output} already holds trained networks; name another folder")
 
 
-def train(frames: list[LabelledFrame], output: Path, plan: TrainingConfig, threads: int | None) -> None:
+def train(frames: list[LabelledFrame], output: Path, config: TrainingConfig, threads: int | None) -> None:
     """Write both networks into the folder `output`, going on from a stopped run if there is one."""
     threads = threads or available_cores()
     torch.set_num_threads(max(1, threads - 1))  # one thread draws the scenes
     output.mkdir(parents=True, exist_ok=True)
     segmenter, verifier = model_files(output)
-    first_segmenter, first_verifier = model_files(plan.start) if plan.start else (None, None)
-    source = SceneSource(frames, plan.real_share)
+    first_segmenter, first_verifier = model_files(config.start) if config.start else (None, None)
+    source = SceneSource(frames, config.real_fraction)
 
-    if not plan.steps:
-        shutil.copyfile(model_files(plan.start)[0], segmenter)
+    if not config.steps:
+        shutil.copyfile(model_files(config.start)[0], segmenter)
     elif not segmenter.exists() or segmenter.with_suffix(".pt").exists():
         log.info("training the segmenter")
         train_segmenter(
             source,
             segmenter,
-            preset=plan.preset,
-            steps=plan.steps,
-            rate=plan.rate,
-            seed=plan.seed,
+            preset=config.preset,
+            steps=config.steps,
+            rate=config.rate,
+            seed=config.seed,
             start=first_segmenter,
         )
-    if not plan.verifier_steps:
-        shutil.copyfile(model_files(plan.start)[1], verifier)
+    if not config.verifier_steps:
+        shutil.copyfile(model_files(config.start)[1], verifier)
         return
-    log.info("collecting candidates from %d scenes", plan.scenes)
-    collect = partial(collect_examples, source, segmenter, -(-plan.scenes // threads))
+    log.info("collecting candidates from %d scenes", config.scenes)
+    collect = partial(collect_examples, source, segmenter, -(-config.scenes // threads))
     with ProcessPoolExecutor(threads, get_context("spawn")) as pool:
-        parts = list(pool.map(collect, [[plan.seed, part] for part in range(threads)]))
+        parts = list(pool.map(collect, [[config.seed, part] for part in range(threads)]))
     examples = Examples(*map(np.concatenate, zip(*parts)))
     log.info("training the verifier on %d candidates", len(examples.classes))
     torch.set_num_threads(threads)
     train_verifier(
         examples,
         verifier,
-        steps=plan.verifier_steps,
-        rate=plan.rate / 2,
-        seed=plan.seed,
+        steps=config.verifier_steps,
+        rate=config.rate / 2,
+        seed=config.seed,
         start=first_verifier,
     )

@@ -98,7 +98,7 @@ class _Batches:
         rng = self._rng
         image, target = self._examples[rng.integers(len(self._examples))]
         side = CROP // STRIDE
-        # Overshooting gives the frame's edges their share of the crops.
+        # Overshooting gives the frame's edges as many crops as its middle.
         top, left = (int(np.clip(rng.integers(-16, n - side + 17), 0, n - side)) for n in target.shape)
         pair = image[top * STRIDE :, left * STRIDE :][:CROP, :CROP], target[top:, left:][:side, :side]
         turns, flip = int(rng.integers(4)), rng.choice([-1, 1])
@@ -132,6 +132,6 @@ def make_example(scene: LabelledFrame, level: BinnedImage) -> Example:
 def _is_learnable(label: Label, level: BinnedImage) -> bool:
     """Whether a trail still shows after clouds, noise and compression. Others would teach guessing."""
     points, width = level.from_frame(label.points), label.width / level.factor
-    local_share = min(1, _LOCAL_SPAN / line_length(points)) ** 0.5
-    narrow, wide = (measure_snr(level.snr_image, points, max(MIN_FWHM, share * width)) for share in (0.4, 1))
-    return width < _WIDEST and max(narrow, wide) * local_share > 5.5
+    local_snr_fraction = min(1, _LOCAL_SPAN / line_length(points)) ** 0.5
+    narrow, wide = (measure_snr(level.snr_image, points, max(MIN_FWHM, scale * width)) for scale in (0.4, 1))
+    return width < _WIDEST and max(narrow, wide) * local_snr_fraction > 5.5

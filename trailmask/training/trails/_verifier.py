@@ -90,7 +90,7 @@ def train_verifier(
     # Most candidates are soon easy, so each is drawn the more often the worse it last went.
     difficulty = np.ones(len(examples.classes))
 
-    def loss_of(network: nn.Module) -> torch.Tensor:
+    def compute_loss(network: nn.Module) -> torch.Tensor:
         tried = rng.integers(len(difficulty), size=20 * BATCH)
         chosen = rng.choice(tried, BATCH, replace=False, p=difficulty[tried] / difficulty[tried].sum())
         # Flipping all four channels as one integer is four times as fast.
@@ -113,6 +113,6 @@ def train_verifier(
         return (losses * weights).mean()
 
     def next_loss() -> torch.Tensor:
-        return torch.stack([loss_of(member) for member in model.members]).mean()
+        return torch.stack([compute_loss(member) for member in model.members]).mean()
 
     optimise(model, next_loss, steps, rate, checkpoint, lambda: model.save(output))
