@@ -46,6 +46,8 @@ def make_plane_hdu(
     for keyword in _STALE_CARDS:
         header.remove(keyword, ignore_missing=True)
 
+    # A colour frame's mask is a broadcast view, which astropy would write one byte at a time.
+    plane = np.ascontiguousarray(plane)
     if storage is Storage.PLAIN or not is_bitmask(plane) or plane.itemsize > _MAX_RICE_BYTES:
         hdu = fits.ImageHDU(plane, header, name)
         if plane.itemsize == 1:
@@ -55,7 +57,7 @@ def make_plane_hdu(
 
     *leading_axes, rows, columns = plane.shape
     tile_shape = (*[1 for _ in leading_axes], min(_TILE_ROWS, rows), columns)
-    compressed = fits.CompImageHDU(np.ascontiguousarray(plane), header, name, "RICE_1", tile_shape)
+    compressed = fits.CompImageHDU(plane, header, name, "RICE_1", tile_shape)
     return compressed if storage is Storage.RICE else _show_as_table(compressed)
 
 
