@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from trailmask.core import FlaggedCCDData, Trail, Trails, bad_pixels, grey_pixels
+from trailmask.core import FlaggedCCDData, Trail, Trails, bad_pixels, grey_pixels, zoom_trail
 from trailmask.imaging import BinnedImage, Pyramid, correlate_noise, nan_to_zero, nanmedian
 from trailmask.io import ignore_warnings, is_calibration, is_frame, list_files, read
 from trailmask.masking import is_fixed_on_detector, measure_own_height, measure_relief
@@ -34,7 +34,7 @@ class _Evidence:
 
     @classmethod
     def start(cls, trail: Trail, image: BinnedImage) -> _Evidence:
-        line = _bin_trail(trail, image)
+        line = zoom_trail(trail, 1 / image.factor, image.pixels.shape)
         return cls(line, measure_own_height(line, image.pixels))
 
     def add(self, other: np.ndarray) -> None:
@@ -142,13 +142,3 @@ def _bin_frame(ccd: FlaggedCCDData) -> BinnedImage:
     grey = grey_pixels(ccd.data, bad_pixels(ccd, ccd.mask))
     image = Pyramid(grey)[_BINNING]
     return BinnedImage(image.pixels / np.median(image.background_rms), _BINNING)
-
-
-def _bin_trail(trail: Trail, image: BinnedImage) -> Trail:
-    return replace(
-        trail,
-        points=image.from_frame(trail.points),
-        widths=trail.widths / image.factor,
-        fwhm=trail.fwhm / image.factor,
-        shape=image.pixels.shape,
-    )

@@ -28,7 +28,7 @@ from trailmask.core._pixels import (
     unusable_pixels,
 )
 from trailmask.core._plot import stretch_image
-from trailmask.core._trail import Trail
+from trailmask.core._trail import Trail, zoom_trail
 from trailmask.core._trails import Trails, check_kinds
 from trailmask.core._types import FrameLike, HeaderLike
 
@@ -67,4 +67,5 @@ __all__ = [
     "stretch_image",
     "unpack_frame",
     "unusable_pixels",
+    "zoom_trail",
 ]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from trailmask.imaging import band_around, distances_to_edge, line_length, points_at
+from trailmask.imaging import band_around, distances_to_edge, line_length, points_at, zoom_points
 
 _EDGE_EXTENSION = 20  # half-widths; enough for a trail that meets the edge at 3°
 
@@ -172,3 +172,15 @@ class Trail:
     def __repr__(self) -> str:
         ends = " to ".join(f"({x:.0f}, {y:.0f})" for x, y in self.points[[0, -1]])
         return f"<Trail: {self.kind} from {ends}, {self.width:.1f} px wide, S/N {self.snr:.0f}>"
+
+
+def zoom_trail(trail: Trail, factor: float, shape: tuple[int, ...]) -> Trail:
+    """Return a trail in an image of (rows, columns) that has `factor` times as many pixels a side."""
+    rows, columns = shape
+    return replace(
+        trail,
+        points=zoom_points(trail.points, factor),
+        widths=trail.widths * factor,
+        fwhm=trail.fwhm * factor,
+        shape=(rows, columns),
+    )

@@ -17,6 +17,7 @@ from trailmask.imaging._geometry import (
     resample_line,
     sample_line,
     stable_floor,
+    zoom_points,
 )
 from trailmask.imaging._profiles import MoffatProfile, draw_trail, gaussian
 from trailmask.imaging._pyramid import MIN_SIDE, Pyramid
@@ -73,4 +74,5 @@ __all__ = [
     "stable_floor",
     "strip_offsets",
     "weighted_median",
+    "zoom_points",
 ]

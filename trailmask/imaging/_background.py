@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from scipy import ndimage, special
 
+from trailmask.imaging._geometry import zoom_points
 from trailmask.imaging._statistics import nanquantiles
 
 BOX_SIZE = 32  # the side of a box of the mesh, in the binned image's own pixels
@@ -44,7 +45,7 @@ class BinnedImage:
 
     def to_frame(self, points: np.ndarray) -> np.ndarray:
         """Convert positions (x, y) from this image's pixels to the frame's."""
-        return (points + 0.5) * self.factor - 0.5
+        return zoom_points(points, self.factor)
 
     def from_frame(self, points: np.ndarray) -> np.ndarray:
         """Convert positions (x, y) from the frame's pixels to this image's."""

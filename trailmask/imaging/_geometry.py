@@ -61,6 +61,11 @@ def sample_line(points: np.ndarray) -> np.ndarray:
     return points_at(points, _SAMPLE_FRACTIONS * line_length(points))
 
 
+def zoom_points(points: np.ndarray, factor: float) -> np.ndarray:
+    """Return (..., 2) positions in an image of the same field with `factor` times as many pixels a side."""
+    return (points + 0.5) * factor - 0.5
+
+
 def stable_floor(value: float) -> int:
     """Round down, but so that a whole number with a rounding error stays that number.
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from trailmask.core import Trail, Trails
-from trailmask.imaging import resample_line
+from trailmask.core import Trail, Trails, zoom_trail
+from trailmask.imaging import resample_line, zoom_points
 from trailmask.masking import (
     MIN_FRAME_FRACTION,
     SAME_LINE,
@@ -98,26 +98,13 @@ def _gather_evidence(lines: list[_Evidence], frames: Sequence[AlignedFrame], sca
 
 def _follow_detector(trail: Trail, own: AlignedFrame, other: AlignedFrame) -> Trail:
     """Where the detector pixels of a line in one frame's grey image lie in another's."""
-    points = _zoom_points(resample_line(trail.points, _TRACK_STEP), own.binning)
+    points = zoom_points(resample_line(trail.points, _TRACK_STEP), own.binning)
     points = other.alignment.to_reference(own.alignment.to_frame(points))
-    return replace(trail, points=_zoom_points(points, 1 / own.binning))
-
-
-def _zoom_points(points: np.ndarray, factor: float) -> np.ndarray:
-    return (points + 0.5) * factor - 0.5
+    return replace(trail, points=zoom_points(points, 1 / own.binning))
 
 
 def _zoom(trails: Trails, factor: float, shape: tuple[int, ...]) -> Trails:
     """The trails in an image of this shape, with `factor` times as many pixels on a side."""
     rows, columns = shape
-    zoomed = [
-        replace(
-            trail,
-            points=_zoom_points(trail.points, factor),
-            widths=trail.widths * factor,
-            fwhm=trail.fwhm * factor,
-            shape=(rows, columns),
-        )
-        for trail in trails
-    ]
+    zoomed = [zoom_trail(trail, factor, shape) for trail in trails]
     return Trails(zoomed, (rows, columns))
