@@ -8,7 +8,7 @@ from astropy.io import fits
 from PIL import Image
 
 import trailmask
-from helpers import LINE, covered, sky, with_trails
+from helpers import LINE, covered, mask, sky, with_trails, write
 from trailmask.cli import main
 from trailmask.io._names import is_fits, list_frames
 
@@ -18,16 +18,6 @@ OTHER_LINE = [(100, 0), (300, 511)]
 @pytest.fixture(autouse=True)
 def _work_in(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def mask(*arguments):
-    return main(["mask", *map(str, arguments)])
-
-
-def write(path, data, **cards):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    fits.writeto(path, data, fits.Header({"BUNIT": "adu", **cards}), overwrite=True)
-    return path
 
 
 @pytest.mark.parametrize("names", [[("SCI", 1), ("SCI", 2)], [("N1", 1), ("S1", 1)]])

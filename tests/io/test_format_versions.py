@@ -8,8 +8,7 @@ from astropy.io import fits
 from astropy.nddata import CCDData
 
 import trailmask
-from helpers import DATA, LINE, covered, end_error, with_trails
-from trailmask.cli import main
+from helpers import DATA, LINE, covered, end_error, mask, with_trails, write
 
 OTHER_LINE = [(100, 0), (300, 511)]
 FORMAT_1 = DATA / "format_1"
@@ -21,16 +20,6 @@ LSST_BITS = {"MP_BAD": 0, "MP_SAT": 1, "MP_INTRP": 2, "MP_CR": 3, "HIERARCH MP_D
 @pytest.fixture(autouse=True)
 def _work_in(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def mask(*arguments):
-    return main(["mask", *map(str, arguments)])
-
-
-def write(path, data, **cards):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    fits.writeto(path, data, fits.Header({"BUNIT": "adu", **cards}), overwrite=True)
-    return path
 
 
 def scale_to_int16(data):

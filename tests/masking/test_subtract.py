@@ -1,40 +1,28 @@
 import numpy as np
 import pytest
-from astropy.nddata import CCDData, StdDevUncertainty, VarianceUncertainty
+from astropy.nddata import CCDData, StdDevUncertainty
 from photutils import aperture
-from photutils.psf import CircularGaussianPRF
 
 import trailmask
-from helpers import LINE, NOISE, covered, sky, with_trails
+from helpers import (
+    FLUX,
+    LINE,
+    NOISE,
+    RADIUS,
+    covered,
+    empty,
+    make_starry_frame,
+    on_line,
+    with_stars,
+    with_trails,
+)
 from trailmask import aperture_photometry, mask_trails, subtract_trails
 from trailmask.simulate import add_trail
-
-RADIUS = 6
-FLUX = 100 * NOISE * np.sqrt(np.pi) * RADIUS  # S/N 100 in the aperture
-
-
-def on_line(x, offset=0):
-    return np.column_stack([x, 100 + np.asarray(x) * 280 / 511 + offset])
-
-
-def with_stars(data, positions, flux=FLUX):
-    y, x = np.indices(data.shape)
-    for x0, y0 in positions:
-        near = np.s_[max(0, int(y0) - 12) : int(y0) + 13, max(0, int(x0) - 12) : int(x0) + 13]
-        data[near] += CircularGaussianPRF(flux=flux, x_0=x0, y_0=y0, fwhm=3.5)(x[near], y[near])
-    return data
-
-
-def empty(seed=0):
-    return sky(stars=0, seed=seed) - 1000
 
 
 @pytest.fixture
 def ccd():
-    """Stars on the trail, beside it and far from it."""
-    data = with_stars(empty(), [(200, 210), (300, 280), (100, 400)])
-    add_trail(data, LINE, 20 * NOISE)
-    return CCDData(data, unit="adu", uncertainty=VarianceUncertainty(np.full(data.shape, NOISE**2.0)))
+    return make_starry_frame()
 
 
 @pytest.mark.parametrize("peak", [2, 30, 200])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from astropy.nddata import CCDData, NDData, VarianceUncertainty
+from astropy.nddata import NDData
 from astropy.table import Table
 from astropy.utils.exceptions import AstropyUserWarning
 from photutils import aperture
@@ -9,36 +9,14 @@ from photutils.detection import DAOStarFinder
 from photutils.psf import CircularGaussianPRF, PSFPhotometry
 from photutils.segmentation import detect_sources
 
-from helpers import LINE, NOISE, sky
+from helpers import FLUX, NOISE, RADIUS, empty, make_starry_frame, with_stars
 from trailmask import aperture_photometry, mask_trails, run_masked
 from trailmask.simulate import add_trail
-
-RADIUS = 6
-FLUX = 100 * NOISE * np.sqrt(np.pi) * RADIUS  # S/N 100 in the aperture
-
-
-def on_line(x, offset=0):
-    return np.column_stack([x, 100 + np.asarray(x) * 280 / 511 + offset])
-
-
-def with_stars(data, positions, flux=FLUX):
-    y, x = np.indices(data.shape)
-    for x0, y0 in positions:
-        near = np.s_[max(0, int(y0) - 12) : int(y0) + 13, max(0, int(x0) - 12) : int(x0) + 13]
-        data[near] += CircularGaussianPRF(flux=flux, x_0=x0, y_0=y0, fwhm=3.5)(x[near], y[near])
-    return data
-
-
-def empty(seed=0):
-    return sky(stars=0, seed=seed) - 1000
 
 
 @pytest.fixture
 def ccd():
-    """Stars on the trail, beside it and far from it."""
-    data = with_stars(empty(), [(200, 210), (300, 280), (100, 400)])
-    add_trail(data, LINE, 20 * NOISE)
-    return CCDData(data, unit="adu", uncertainty=VarianceUncertainty(np.full(data.shape, NOISE**2.0)))
+    return make_starry_frame()
 
 
 @pytest.mark.parametrize("prepare", [lambda ccd: ccd, mask_trails])
